@@ -1,0 +1,55 @@
+//! PID 1 of a sandbox. It serves the host's requests on stdin and stdout, and exits when the host
+//! goes away, which ends the container.
+//!
+//! It is root and its commands are not, so they can neither signal it, trace it nor open its stream.
+//! It has one thread, so it keeps working when a command has used up the sandbox's processes.
+
+mod files;
+mod process;
+mod protocol;
+mod seal;
+mod stream;
+mod sys;
+
+use std::io;
+use std::process::ExitCode;
+
+use files::Files;
+use protocol::{Reply, Request};
+use stream::Stream;
+
+fn main() -> ExitCode {
+    // It kills every process and empties /tmp, which only a container can bear.
+    if std::process::id() != 1 {
+        eprintln!("this program runs only as PID 1 of a retro sandbox");
+        return ExitCode::FAILURE;
+    }
+    let (mut host, mut files) = (Stream::new(), Files::default());
+    loop {
+        let request = host.receive();
+        match serve(request, &mut files, &mut host) {
+            Ok(None) => {}
+            Ok(Some(reply)) => host.send(&reply),
+            Err(error) => host.send(&Reply::Failed { cause: error.to_string() }),
+        }
+    }
+}
+
+fn serve(request: Request, files: &mut Files, host: &mut Stream) -> io::Result<Option<Reply>> {
+    match request {
+        Request::Blob { content } => {
+            files.add_blob(content.0);
+            return Ok(None);
+        }
+        Request::Run { process } => return process::run(&process, host).map(Some),
+        Request::Seal { hide, rewrite } => seal::seal(&hide, &rewrite)?,
+        Request::Lay { folders, files: list } => files.lay(&folders, list)?,
+        Request::Collect { folder, ignore } => files.collect(&folder, &ignore, host)?,
+    }
+    Ok(Some(Reply::Done))
+}
+
+/// Puts the path into an error about it.
+fn about(path: impl AsRef<std::path::Path>) -> impl FnOnce(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.as_ref().display()))
+}

@@ -1,0 +1,40 @@
+//! The guest's end of the stream. If that breaks, the host is gone and there is nothing left to do.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, RawFd};
+
+use crate::protocol::{MAX_FRAME, Reply, Request, Wire};
+
+pub struct Stream {
+    // Unbuffered, so that polling the descriptor tells the truth.
+    input: File,
+    output: File,
+}
+
+impl Stream {
+    pub fn new() -> Self {
+        let own = |stream: &dyn AsFd| File::from(or_exit(stream.as_fd().try_clone_to_owned().ok()));
+        Self { input: own(&io::stdin()), output: own(&io::stdout()) }
+    }
+
+    pub fn receive(&mut self) -> Request {
+        let mut length = [0; 4];
+        or_exit(self.input.read_exact(&mut length).ok());
+        let mut frame = vec![0; (u32::from_be_bytes(length) as usize).min(MAX_FRAME)];
+        or_exit(self.input.read_exact(&mut frame).ok());
+        or_exit(Request::take(&mut frame.as_slice()))
+    }
+
+    pub fn send(&mut self, reply: &Reply) {
+        or_exit(self.output.write_all(&reply.frame()).ok());
+    }
+
+    pub fn input(&self) -> RawFd {
+        self.input.as_raw_fd()
+    }
+}
+
+fn or_exit<T>(value: Option<T>) -> T {
+    value.unwrap_or_else(|| std::process::exit(0))
+}

@@ -1,0 +1,23 @@
+//! Sealed sandboxes on a container engine.
+//!
+//! A [`Sandbox`] has no network, no host mounts and no secrets. Its commands run as a user without
+//! privileges, within [`Limits`], and write only to memory. The host talks to the *guest*, its PID 1,
+//! over the container's attach stream, so any image works on a local or remote engine.
+//!
+//! An error is either [`Wrecked`], which what ran in the sandbox can cause, or comes from outside.
+//! Scores depend on that difference.
+
+mod blueprint;
+mod container;
+mod engine;
+mod guest_layer;
+mod image;
+#[path = "../guest/src/protocol.rs"]
+mod protocol;
+mod sandbox;
+
+pub use blueprint::{Blueprint, Limits, Mask};
+pub use engine::{Engine, EngineInfo, Ownership, configured_endpoint};
+pub use image::Image;
+pub use protocol::{Exit, ROOT, USER};
+pub use sandbox::{Command, Files, Finished, HOME, Sandbox, WORKSPACE, Wrecked};

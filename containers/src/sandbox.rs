@@ -1,0 +1,230 @@
+//! The host's side of a sandbox. Whatever comes out of one is untrusted.
+
+use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use retro_store::{Changes, Digest, Entry, Kind, Store, Tree};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, BufWriter};
+
+use crate::container::{Container, Reader, Writer};
+use crate::protocol::{Bytes, File, FileKind, MAX_FILE, MAX_FRAME, Process, Reply, Request, Wire};
+use crate::{Blueprint, Engine, Exit};
+
+/// Where a repository is laid out, and where commands start.
+pub const WORKSPACE: &str = "/sandbox/repo";
+pub const HOME: &str = "/sandbox/home";
+
+/// How long the guest may take over a reply, beyond a command's own time.
+const PATIENCE: Duration = Duration::from_secs(300);
+const MAX_CHANGED_FILES: usize = 20_000;
+const MAX_PATH_DEPTH: usize = 100;
+
+/// What ran in the sandbox overran its limits, or left files that cannot be used.
+#[derive(Debug, thiserror::Error)]
+#[error("the sandbox became unusable: {0}")]
+pub struct Wrecked(pub String);
+
+pub struct Command {
+    pub argv: Vec<String>,
+    /// Added to the image's own variables.
+    pub env: BTreeMap<String, String>,
+    pub stdin: Vec<u8>,
+    pub deadline: Duration,
+    /// How long it may write nothing to its report.
+    pub silence: Duration,
+}
+
+impl Command {
+    pub fn new(argv: impl IntoIterator<Item = impl Into<String>>, deadline: Duration) -> Self {
+        let argv = argv.into_iter().map(Into::into).collect();
+        Self { argv, env: BTreeMap::new(), stdin: Vec::new(), deadline, silence: deadline }
+    }
+}
+
+pub struct Finished {
+    pub exit: Exit,
+    /// Less any time that the machine slept.
+    pub elapsed: Duration,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    /// What it wrote to file descriptor 3.
+    pub report: Vec<u8>,
+}
+
+/// Files for a sandbox, by absolute path below [`crate::ROOT`].
+#[derive(Clone, Default)]
+pub struct Files {
+    /// Each with whether it is locked against commands.
+    entries: BTreeMap<String, (Entry, bool)>,
+    /// Contents that are not in the store.
+    unstored: HashMap<Digest, Vec<u8>>,
+}
+
+impl Files {
+    /// `tree` as the workspace. Commands cannot change the paths that are `locked`.
+    pub fn workspace(tree: &Tree, locked: impl Fn(&str) -> bool) -> Self {
+        let entries = tree.iter().map(|(path, entry)| (format!("{WORKSPACE}/{path}"), (entry, locked(path))));
+        Self { entries: entries.collect(), unstored: HashMap::new() }
+    }
+
+    pub fn add(&mut self, path: String, entry: Entry) {
+        self.entries.insert(path, (entry, false));
+    }
+
+    pub fn add_bytes(&mut self, path: String, content: Vec<u8>) {
+        let digest = Digest::of(&content);
+        self.unstored.insert(digest, content);
+        self.add(path, Entry::file(digest));
+    }
+}
+
+/// One running container. Dropping it removes the container.
+pub struct Sandbox {
+    container: Container,
+    reader: Reader,
+    writer: BufWriter<Writer>,
+    /// The guest's number for each content that it has been sent.
+    sent: HashMap<Digest, u64>,
+}
+
+impl Sandbox {
+    pub async fn open(engine: &Engine, blueprint: &Blueprint) -> Result<Self> {
+        let image = engine.with_guest(&blueprint.image).await?;
+        let (container, reader, writer) = Container::start_guest(engine, image, blueprint.limits).await?;
+        let mut sandbox =
+            Self { container, reader, writer: BufWriter::with_capacity(256 << 10, writer), sent: HashMap::new() };
+        let mask = blueprint.mask.clone();
+        let seal = Request::Seal { hide: Vec::from_iter(mask.hide), rewrite: Vec::from_iter(mask.rewrite) };
+        // Nothing has run yet, so this is nobody's wreck.
+        sandbox.perform(&seal).await.map_err(|error| anyhow!("cannot set up a sandbox: {error:#}"))?;
+        Ok(sandbox)
+    }
+
+    /// Empties the sandbox and lays out `files`. A content crosses the stream only once.
+    pub async fn lay(&mut self, store: &Store, files: &Files) -> Result<()> {
+        let mut list = Vec::with_capacity(files.entries.len());
+        for (path, &(entry, locked)) in &files.entries {
+            if !self.sent.contains_key(&entry.digest) {
+                let content = files.unstored.get(&entry.digest).cloned().map_or_else(|| store.get(entry.digest), Ok)?;
+                if content.len() > MAX_FILE {
+                    return Err(Wrecked(format!("{path} is larger than {} MiB", MAX_FILE >> 20)).into());
+                }
+                self.send(&Request::Blob { content: Bytes(content) }).await?;
+                self.sent.insert(entry.digest, self.sent.len() as u64);
+            }
+            let kind = match entry.kind {
+                Kind::File => FileKind::Plain,
+                Kind::Executable => FileKind::Executable,
+                Kind::Symlink => FileKind::Symlink,
+            };
+            list.push(File { path: path.clone(), kind, blob: self.sent[&entry.digest], locked });
+        }
+        self.perform(&Request::Lay { folders: vec![WORKSPACE.into(), HOME.into()], files: list }).await
+    }
+
+    /// Runs `command` in the workspace. When this returns, none of its processes is alive.
+    pub async fn run(&mut self, command: Command) -> Result<Finished> {
+        let identity = [("HOME", HOME), ("USER", "retro")].map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let millis = |duration: Duration| duration.as_millis().try_into().unwrap_or(u64::MAX);
+        let process = Process {
+            argv: command.argv,
+            env: identity.into_iter().chain(command.env).collect(),
+            folder: WORKSPACE.into(),
+            stdin: Bytes(command.stdin),
+            deadline_millis: millis(command.deadline),
+            silence_millis: millis(command.silence),
+        };
+        self.send(&Request::Run { process }).await?;
+        match self.receive(command.deadline.saturating_mul(2)).await? {
+            Reply::Finished { exit, millis, stdout, stderr, report } => Ok(Finished {
+                exit,
+                elapsed: Duration::from_millis(millis),
+                stdout: stdout.0,
+                stderr: stderr.0,
+                report: report.0,
+            }),
+            _ => bail!(OUT_OF_TURN),
+        }
+    }
+
+    /// Stores what changed in the workspace since it was laid, outside new folders named in `ignore`.
+    pub async fn collect(&mut self, store: &Store, ignore: &[&str]) -> Result<Changes> {
+        let ignore = ignore.iter().map(|name| (*name).to_owned()).collect();
+        self.send(&Request::Collect { folder: WORKSPACE.into(), ignore }).await?;
+        let (mut changes, mut files, mut bytes) = (Changes::default(), 0, 0);
+        loop {
+            let (path, kind, content) = match self.receive(Duration::ZERO).await? {
+                Reply::Done => return Ok(changes),
+                Reply::Changed { path, kind, content } => (path, kind, content.0),
+                Reply::Deleted { path } => {
+                    changes.0.insert(checked(path)?, None);
+                    continue;
+                }
+                _ => bail!(OUT_OF_TURN),
+            };
+            (files, bytes) = (files + 1, bytes + content.len());
+            if files > MAX_CHANGED_FILES || bytes > MAX_FILE {
+                let limit = format!("more than {MAX_CHANGED_FILES} files or {} MiB were changed", MAX_FILE >> 20);
+                return Err(Wrecked(limit).into());
+            }
+            let kind = match kind {
+                FileKind::Plain => Kind::File,
+                FileKind::Executable => Kind::Executable,
+                FileKind::Symlink => Kind::Symlink,
+            };
+            changes.0.insert(checked(path)?, Some(Entry { kind, digest: store.put(&content)? }));
+        }
+    }
+
+    async fn perform(&mut self, request: &Request) -> Result<()> {
+        self.send(request).await?;
+        match self.receive(Duration::ZERO).await? {
+            Reply::Done => Ok(()),
+            _ => bail!(OUT_OF_TURN),
+        }
+    }
+
+    async fn send(&mut self, request: &Request) -> Result<()> {
+        match self.writer.write_all(&request.frame()).await {
+            Ok(()) => Ok(()),
+            Err(error) => Err(explain_break(&self.container, error).await),
+        }
+    }
+
+    async fn receive(&mut self, expected: Duration) -> Result<Reply> {
+        let exchange = async {
+            self.writer.flush().await?;
+            let mut frame = vec![0; (self.reader.read_u32().await? as usize).min(MAX_FRAME)];
+            self.reader.read_exact(&mut frame).await.map(|_| frame)
+        };
+        let frame = tokio::time::timeout(expected.saturating_add(PATIENCE), exchange).await;
+        match frame.unwrap_or_else(|late| Err(late.into())).map(|frame| Reply::take(&mut frame.as_slice())) {
+            Ok(Some(Reply::Failed { cause })) => Err(Wrecked(cause).into()),
+            Ok(reply) => reply.ok_or_else(|| anyhow!(OUT_OF_TURN)),
+            Err(error) => Err(explain_break(&self.container, error).await),
+        }
+    }
+}
+
+const OUT_OF_TURN: &str =
+    "the sandbox's guest sent something unexpected\nhint: this is a bug in retro; please report it";
+
+async fn explain_break(container: &Container, error: std::io::Error) -> anyhow::Error {
+    match container.inner_cause_of_death().await {
+        Some(cause) => Wrecked(cause.into()).into(),
+        None => anyhow!(
+            "lost the container {}, which was stopped from outside or cut off: {error}\n\
+             hint: run `retro doctor`, then the same command again; finished work is kept",
+            container.name
+        ),
+    }
+}
+
+fn checked(path: String) -> Result<String, Wrecked> {
+    let parts = || path.split('/');
+    if parts().count() > MAX_PATH_DEPTH || parts().any(|part| matches!(part, "" | "." | "..") || part.contains('\0')) {
+        return Err(Wrecked(format!("a path is malformed, or more than {MAX_PATH_DEPTH} folders deep")));
+    }
+    Ok(path)
+}

@@ -1,0 +1,49 @@
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use sha2::{Digest as _, Sha256};
+
+/// A SHA-256, written as 64 hexadecimal digits.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Digest(#[serde(with = "hex::serde")] [u8; 32]);
+
+impl Digest {
+    pub fn of(bytes: impl AsRef<[u8]>) -> Self {
+        Self(Sha256::digest(bytes).into())
+    }
+
+    pub fn of_json(value: &impl Serialize) -> Self {
+        Self::of(canonical_json(value))
+    }
+
+    /// The first `length` hexadecimal digits, for ids that people read.
+    pub fn prefix(&self, length: usize) -> String {
+        let mut text = self.to_string();
+        text.truncate(length);
+        text
+    }
+
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+}
+
+impl fmt::Display for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for Digest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// JSON with sorted keys and no spaces: equal values give equal text.
+pub fn canonical_json(value: &impl Serialize) -> String {
+    let mut value = serde_json::to_value(value).expect("our types have string keys");
+    // Any crate in the build can switch on serde_json's `preserve_order`.
+    value.sort_all_objects();
+    value.to_string()
+}

@@ -1,0 +1,180 @@
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder, File};
+use std::io::{ErrorKind, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tempfile::{NamedTempFile, TempDir};
+
+use crate::{At, Digest, Error, Result, TreeId, canonical_json};
+
+/// No write takes this long, so an older staged file belongs to a process that was killed.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
+
+/// Something in the store that a job's output refers to.
+#[derive(Clone, Copy, Debug)]
+pub enum Object {
+    Blob(Digest),
+    Tree(TreeId),
+}
+
+/// The objects of one archive. Clones share it.
+#[derive(Clone, Debug)]
+pub struct Store {
+    root: Arc<Path>,
+}
+
+impl Store {
+    /// Opens the archive at `root`, or creates it for its owner's eyes only.
+    pub fn open(root: &Path) -> Result<Self> {
+        let mut private = DirBuilder::new();
+        private.recursive(true).mode(0o700).create(root).at(root)?;
+        let store = Self { root: root.canonicalize().at(root)?.into() };
+        private.create(store.staging()).at(store.staging())?;
+        Ok(store)
+    }
+
+    /// The archive's folder.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    pub fn put(&self, bytes: &[u8]) -> Result<Digest> {
+        let digest = Digest::of(bytes);
+        self.write(&self.path(digest), bytes)?;
+        Ok(digest)
+    }
+
+    pub fn get(&self, digest: Digest) -> Result<Vec<u8>> {
+        let path = self.path(digest);
+        match fs::read(&path) {
+            Ok(bytes) if Digest::of(&bytes) == digest => return Ok(bytes),
+            Ok(_) => drop(fs::remove_file(&path)),
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) => return Err(error).at(path),
+        }
+        Err(Error::Damaged(digest))
+    }
+
+    pub fn put_json(&self, value: &impl Serialize) -> Result<Digest> {
+        self.put(canonical_json(value).as_bytes())
+    }
+
+    pub fn get_json<T: DeserializeOwned>(&self, digest: Digest) -> Result<T> {
+        serde_json::from_slice(&self.get(digest)?)
+            .map_err(|cause| Error::Unreadable { path: self.path(digest), cause: cause.to_string() })
+    }
+
+    /// Checks that `objects` exist, without reading their contents.
+    pub fn require(&self, objects: &[Object]) -> Result<()> {
+        let tops = objects.iter().map(|object| match *object {
+            Object::Blob(digest) | Object::Tree(TreeId(digest)) => digest,
+        });
+        let missing = tops.into_iter().find(|digest| !self.path(*digest).exists());
+        missing.map_or(Ok(()), |digest| Err(Error::Damaged(digest)))
+    }
+
+    /// Reads all that `objects` hold and checks it against its digests.
+    pub fn verify(&self, objects: &[Object]) -> Result<()> {
+        self.closure(objects)?.into_iter().try_for_each(|digest| self.get(digest).map(drop))
+    }
+
+    /// Makes all that `objects` hold survive a power cut.
+    pub fn persist(&self, objects: &[Object]) -> Result<()> {
+        let files: Vec<_> = self.closure(objects)?.into_iter().map(|it| self.path(it)).collect();
+        let folders: BTreeSet<_> = files.iter().flat_map(|it| it.ancestors().skip(1).take(2)).collect();
+        files.iter().map(PathBuf::as_path).chain(folders).try_for_each(sync)
+    }
+
+    /// Replaces the file at `path` in one step, unless it holds `bytes` already.
+    pub fn write(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        if fs::read(path).is_ok_and(|present| present == bytes) {
+            return Ok(());
+        }
+        place(self.stage(path, bytes)?, path)
+    }
+
+    /// Like [`Store::write`], and on disk by the time it returns.
+    pub fn write_durably(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        let staged = self.stage(path, bytes)?;
+        staged.as_file().sync_data().at(path)?;
+        place(staged, path)?;
+        path.parent().map_or(Ok(()), sync)
+    }
+
+    /// An empty folder on the archive's file system, removed when dropped.
+    pub fn scratch(&self) -> Result<TempDir> {
+        TempDir::new_in(self.staging()).at(self.staging())
+    }
+
+    /// Removes what killed processes left half written.
+    pub fn sweep(&self) {
+        for entry in fs::read_dir(self.staging()).into_iter().flatten().flatten() {
+            let age = entry.metadata().ok().and_then(|it| it.modified().ok()?.elapsed().ok());
+            if age.is_some_and(|age| age > ABANDONED_AFTER) {
+                let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
+            }
+        }
+    }
+
+    fn closure(&self, objects: &[Object]) -> Result<BTreeSet<Digest>> {
+        let mut digests = BTreeSet::new();
+        for object in objects {
+            match *object {
+                Object::Blob(digest) => drop(digests.insert(digest)),
+                Object::Tree(tree) => tree.gather(self, &mut digests)?,
+            }
+        }
+        Ok(digests)
+    }
+
+    fn stage(&self, destination: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
+        let mut file = NamedTempFile::new_in(self.staging()).at(destination)?;
+        file.as_file_mut().write_all(bytes).at(destination)?;
+        Ok(file)
+    }
+
+    fn staging(&self) -> PathBuf {
+        self.root.join("store/staging")
+    }
+
+    fn path(&self, digest: Digest) -> PathBuf {
+        let name = digest.to_string();
+        self.root.join("store/objects").join(&name[..2]).join(&name[2..])
+    }
+}
+
+fn place(staged: NamedTempFile, path: &Path) -> Result<()> {
+    create_parent(path)?;
+    staged.persist(path).map(drop).at(path)
+}
+
+pub(crate) fn create_parent(path: &Path) -> Result<()> {
+    path.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).at(parent))
+}
+
+fn sync(path: &Path) -> Result<()> {
+    File::open(path).and_then(|file| file.sync_all()).at(path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_truncated_object_is_noticed_and_can_be_put_again() {
+        let folder = TempDir::new().unwrap();
+        let store = Store::open(folder.path()).unwrap();
+        let digest = store.put(b"whole").unwrap();
+        fs::write(store.path(digest), b"who").unwrap();
+        assert!(matches!(store.get(digest), Err(Error::Damaged(it)) if it == digest));
+
+        fs::write(store.path(digest), b"wholE").unwrap();
+        store.put(b"whole").unwrap();
+        assert_eq!(store.get(digest).unwrap(), b"whole");
+    }
+}
