@@ -1,1 +1,40 @@
-fn main() {}
+//! The command line: parse, call, print.
+
+mod cli;
+mod commands;
+mod output;
+mod progress;
+mod session;
+mod settings;
+mod views;
+
+use clap::Parser;
+use retro_orchestrator::Failure;
+
+/// Usage errors exit with 2, in clap.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Interrupted = 130,
+}
+
+impl Exit {
+    fn done_if(success: bool) -> Self {
+        if success { Self::Done } else { Self::Failed }
+    }
+}
+
+#[tokio::main]
+async fn main() {
+    let exit = commands::run(cli::Cli::parse()).await.unwrap_or_else(|error| {
+        if error.downcast_ref() == Some(&Failure::Stopped) {
+            output::note("Interrupted. Finished work is kept, and the same command continues from here.");
+            return Exit::Interrupted;
+        }
+        output::note(format!("error: {error:#}"));
+        Exit::Failed
+    });
+    // Returning would wait for blocking work whose result nobody wants.
+    std::process::exit(exit as i32);
+}

@@ -23,6 +23,7 @@ pub fn configured_endpoint() -> Result<String> {
 }
 
 /// Whose containers an engine makes.
+#[derive(Default)]
 pub struct Ownership {
     pub archive: String,
     pub owner: String,
@@ -33,8 +34,6 @@ pub struct EngineInfo {
     pub platform: String,
     pub cpus: i64,
     pub memory_bytes: i64,
-    /// Where the engine keeps images, on its own machine.
-    pub data_folder: String,
 }
 
 /// A Docker engine. It connects on first use, so work that is all cached needs none. Clones share it.
@@ -68,7 +67,6 @@ impl Engine {
             platform: format!("{}/{}", info.os_type.unwrap_or_default(), info.architecture.unwrap_or_default()),
             cpus: info.ncpu.unwrap_or_default(),
             memory_bytes: info.mem_total.unwrap_or_default(),
-            data_folder: info.docker_root_dir.unwrap_or_default(),
         })
     }
 

@@ -149,9 +149,8 @@ impl Sandbox {
     }
 
     /// Stores what changed in the workspace since it was laid, outside new folders named in `ignore`.
-    pub async fn collect(&mut self, store: &Store, ignore: &[&str]) -> Result<Changes> {
-        let ignore = ignore.iter().map(|name| (*name).to_owned()).collect();
-        self.send(&Request::Collect { folder: WORKSPACE.into(), ignore }).await?;
+    pub async fn collect(&mut self, store: &Store, ignore: &[String]) -> Result<Changes> {
+        self.send(&Request::Collect { folder: WORKSPACE.into(), ignore: ignore.to_vec() }).await?;
         let (mut changes, mut files, mut bytes) = (Changes::default(), 0, 0);
         loop {
             let (path, kind, content) = match self.receive(Duration::ZERO).await? {

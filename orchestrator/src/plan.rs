@@ -53,12 +53,15 @@ pub(crate) enum Request {
     },
 }
 
+/// What identifies a job that was added, and its slot.
+type Known = (Digest, Arc<Slot>);
+
 /// The growing graph of one run, as its planner sees it.
 pub struct Plan {
     store: Store,
     repairing: bool,
     requests: UnboundedSender<Request>,
-    by_name: RefCell<HashMap<Arc<str>, (Digest, Arc<Slot>)>>,
+    by_name: RefCell<HashMap<Arc<str>, Known>>,
 }
 
 impl Plan {

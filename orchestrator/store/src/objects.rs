@@ -111,6 +111,11 @@ impl Store {
         TempDir::new_in(self.staging()).at(self.staging())
     }
 
+    /// The space that is left on the archive's file system.
+    pub fn free_bytes(&self) -> Result<u64> {
+        rustix::fs::statvfs(self.root()).map(|disk| disk.f_bavail * disk.f_frsize).at(self.root())
+    }
+
     /// Removes what killed processes left half written.
     pub fn sweep(&self) {
         for entry in fs::read_dir(self.staging()).into_iter().flatten().flatten() {

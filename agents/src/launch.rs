@@ -1,0 +1,129 @@
+//! Runs an agent in a sandbox, and takes its work however it ends.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, bail};
+use retro_containers::{Blueprint, Command, Engine, Exit, Files, Sandbox, Wrecked};
+use retro_store::{Changes, Digest, Object, Store};
+use serde::{Deserialize, Serialize};
+
+use crate::{Process, PromptMode};
+
+/// One agent's go at one prompt.
+pub struct Launch<'a> {
+    pub blueprint: &'a Blueprint,
+    pub files: Files,
+    /// The agent's own variables win.
+    pub env: &'a BTreeMap<String, String>,
+    pub prompt: &'a str,
+    pub seed: u64,
+    /// For an agent that sets none.
+    pub timeout: Duration,
+    /// Names of new folders that are not part of the work.
+    pub by_products: &'a [String],
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Work {
+    pub changes: Changes,
+    pub ending: Ending,
+    pub wall_time_ms: u64,
+    pub stdout: Digest,
+    pub stderr: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "ending", rename_all = "snake_case")]
+pub enum Ending {
+    Exited {
+        exit_code: u64,
+    },
+    Killed {
+        signal: u64,
+    },
+    TimedOut,
+    /// It overran its sandbox, or left files that cannot be used. No changes could be taken.
+    Wrecked {
+        cause: String,
+    },
+}
+
+impl Ending {
+    /// `None` if it ended well.
+    pub fn complaint(&self) -> Option<String> {
+        match self {
+            Self::Exited { exit_code: 0 } => None,
+            Self::Exited { exit_code } => Some(format!("the agent exited with status {exit_code}")),
+            Self::Killed { signal } => Some(format!("the agent was killed by signal {signal}")),
+            Self::TimedOut => Some("the agent ran out of time".into()),
+            Self::Wrecked { cause } => Some(format!("the agent made its sandbox unusable: {cause}")),
+        }
+    }
+}
+
+impl Work {
+    /// The work of an agent that needs no sandbox.
+    pub fn instant(store: &Store, changes: Changes) -> Result<Self> {
+        let silence = store.put(&[])?;
+        Ok(Self { changes, ending: Ending::Exited { exit_code: 0 }, wall_time_ms: 0, stdout: silence, stderr: silence })
+    }
+
+    pub fn objects(&self) -> Vec<Object> {
+        self.changes.objects().chain([self.stdout, self.stderr].map(Object::Blob)).collect()
+    }
+}
+
+impl Launch<'_> {
+    /// An `Err` is never the agent's doing.
+    pub async fn run(mut self, engine: &Engine, store: &Store, process: &Process) -> Result<Work> {
+        process.uploads.iter().for_each(|(path, entry)| self.files.add(path.clone(), *entry));
+        let mut sandbox = Sandbox::open(engine, self.blueprint).await?;
+        sandbox.lay(store, &self.files).await.map_err(|error| match error.downcast() {
+            Ok(Wrecked(cause)) => anyhow!(
+                "cannot lay out the agent's files: {cause}\nhint: check its uploads, or raise sandbox.memory_mb"
+            ),
+            Err(error) => error,
+        })?;
+
+        let (mut work, started) = (Work::instant(store, Changes::default())?, Instant::now());
+        if let Err(error) = self.attend(&mut sandbox, store, process, &mut work).await {
+            let Wrecked(cause) = error.downcast()?;
+            (work.ending, work.wall_time_ms) = (Ending::Wrecked { cause }, started.elapsed().as_millis() as u64);
+        }
+        Ok(work)
+    }
+
+    async fn attend(&self, sandbox: &mut Sandbox, store: &Store, process: &Process, work: &mut Work) -> Result<()> {
+        let finished = sandbox.run(self.command(process)).await?;
+        work.ending = match finished.exit {
+            Exit::Code { code } => Ending::Exited { exit_code: code },
+            Exit::Signal { signal } => Ending::Killed { signal },
+            Exit::TimedOut => Ending::TimedOut,
+            Exit::NotStarted { cause } => bail!(
+                "the agent did not start: {cause}\n\
+                 hint: its program must be in the image, or among the `sandbox.uploads` of its definition"
+            ),
+        };
+        work.wall_time_ms = finished.elapsed.as_millis() as u64;
+        (work.stdout, work.stderr) = (store.put(&finished.stdout)?, store.put(&finished.stderr)?);
+        work.changes = sandbox.collect(store, self.by_products).await?;
+        Ok(())
+    }
+
+    fn command(&self, process: &Process) -> Command {
+        let mut command =
+            Command::new(&process.command, process.timeout_seconds.map_or(self.timeout, Duration::from_secs));
+        match process.prompt_mode {
+            PromptMode::Stdin => command.stdin = self.prompt.into(),
+            PromptMode::AppendArg => command.argv.push(self.prompt.into()),
+            PromptMode::ReplacePlaceholder => {
+                command.argv.iter_mut().for_each(|word| *word = word.replace("{prompt}", self.prompt));
+            }
+        }
+        command.env = self.env.clone();
+        command.env.extend(process.env.clone());
+        command.env.insert("RETRO_SEED".into(), self.seed.to_string());
+        command
+    }
+}

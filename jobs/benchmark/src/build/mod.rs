@@ -1,0 +1,205 @@
+//! `taskset build`: takes every selected source to a task or a rejection.
+
+mod jobs;
+mod task_folder;
+
+use std::cell::RefCell;
+use std::cmp::Reverse;
+
+use anyhow::{Result, anyhow};
+use futures_util::future::try_join_all;
+use retro_containers::{Engine, Image, Limits};
+use retro_orchestrator::{Failure, Handle, Plan};
+use retro_store::{Digest, read_json};
+use retro_tasksets::mining::{Rejected, Source};
+use retro_tasksets::{Assignment, Code, Rejection, Task, Verdict, prompt_of_commit};
+use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
+
+use crate::bundle::{self, Bundle, Bundles, Listed};
+use crate::taskset::Record;
+use crate::{Selection, Taskset, image};
+use jobs::{Divide, Probe, Validate};
+
+const ACTIVE: &str = "active-tasks.json";
+
+pub struct BuildOptions {
+    pub base_image: String,
+    pub limits: Limits,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Build {
+    /// Covers the tasks alone, so a commit that makes none leaves an evaluation going.
+    pub build_id: String,
+    /// Newest first.
+    pub tasks: Vec<Task>,
+    /// The selection's too.
+    pub rejections: Vec<Rejected>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Active {
+    build_id: String,
+    task_ids: Vec<String>,
+}
+
+impl Record for Build {
+    const SCHEMA: &str = "retro-taskset-build-v1";
+}
+
+impl Record for Active {
+    const SCHEMA: &str = "retro-active-tasks-v1";
+}
+
+impl Build {
+    pub(crate) fn load(taskset: &Taskset, build_id: &str) -> Result<Self> {
+        taskset.require(&format!("builds/{build_id}/build.json"), "build")
+    }
+
+    pub fn active(taskset: &Taskset) -> Result<Self> {
+        let active: Active = taskset.read(ACTIVE)?.ok_or_else(|| taskset.lacks("build", "build"))?;
+        Self::load(taskset, &active.build_id)
+    }
+
+    /// The sources that an outage kept from being judged.
+    pub fn unchecked(&self) -> impl Iterator<Item = &Rejected> {
+        self.rejections.iter().filter(|it| it.why.code == Code::HarnessError)
+    }
+
+    /// Puts back the stored objects of the tasks, as far as their repositories are still there.
+    pub(crate) async fn repair(&self, plan: &Plan, taskset: &Taskset) -> Result<()> {
+        let mut sources: Vec<Source> = Vec::new();
+        for task in &self.tasks {
+            task_folder::restore_scorer(taskset, task)?;
+            sources.extend(read_json(&taskset.path(&bundle::folder_of(&task.source_id)).join("selection.json"))?);
+        }
+        for bundle in bundle::add_jobs(plan, &sources) {
+            let _ = bundle.output().await;
+        }
+        Ok(())
+    }
+}
+
+pub async fn build(
+    plan: &Plan,
+    engine: &Engine,
+    taskset: &Taskset,
+    selection: &Selection,
+    options: &BuildOptions,
+) -> Result<Build> {
+    let mut sources = selection.selected.clone();
+    sources.sort_by_key(|source| (Reverse(source.ended_at), source.id().to_owned()));
+    let builder = Builder { plan, engine, taskset, options, image: OnceCell::new(), bundles: RefCell::default() };
+    let pending = sources.iter().zip(bundle::add_jobs(plan, &sources)).map(|(it, bundle)| builder.judge(it, bundle));
+
+    let (mut tasks, mut rejections) = (Vec::new(), selection.rejections.clone());
+    for (source, verdict) in sources.iter().zip(try_join_all(pending).await?) {
+        match verdict {
+            Ok(task) => tasks.push(task),
+            Err(why) => rejections.push(source.rejected(why)),
+        }
+    }
+    let mut bundles = builder.bundles.take();
+    bundles.sort_by(|a, b| a.source_id.cmp(&b.source_id));
+    Bundles { bundles }.published(taskset)?;
+
+    let build = Build { build_id: Digest::of_json(&tasks).prefix(12), tasks, rejections };
+    if let Some(outage) = build.unchecked().next().filter(|_| build.tasks.is_empty()) {
+        // An outage is no reason to replace an earlier build with an empty one.
+        return Err(anyhow!("{}", outage.why.detail));
+    }
+    taskset.write(&format!("builds/{}/build.json", build.build_id), &build)?;
+    let task_ids = build.tasks.iter().map(|task| task.task_id.clone()).collect();
+    taskset.write(ACTIVE, &Active { build_id: build.build_id.clone(), task_ids })?;
+    Ok(build)
+}
+
+struct Builder<'a> {
+    plan: &'a Plan,
+    engine: &'a Engine,
+    taskset: &'a Taskset,
+    options: &'a BuildOptions,
+    /// Pinned for the first source that needs it, so a repository with no tests needs no engine.
+    image: OnceCell<Image>,
+    bundles: RefCell<Vec<Listed>>,
+}
+
+/// Why a source stops short of a task.
+enum Stop {
+    Rejected(Rejection),
+    /// The whole build cannot go on.
+    Fatal(anyhow::Error),
+}
+
+impl From<Rejection> for Stop {
+    fn from(rejection: Rejection) -> Self {
+        Self::Rejected(rejection)
+    }
+}
+
+impl From<&Rejection> for Stop {
+    fn from(rejection: &Rejection) -> Self {
+        Self::Rejected(rejection.clone())
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Error { cause, .. } => Self::Rejected(Code::HarnessError.because(&*cause)),
+            Failure::Stopped => Self::Fatal(failure.into()),
+        }
+    }
+}
+
+impl From<anyhow::Error> for Stop {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Fatal(error)
+    }
+}
+
+impl Builder<'_> {
+    async fn judge(&self, source: &Source, bundle: Handle<Bundle>) -> Result<Verdict<Task>> {
+        match self.task(source, bundle).await {
+            Ok(task) => task_folder::publish(self.taskset, &task).map(|()| Ok(task)),
+            Err(Stop::Rejected(why)) => Ok(Err(why)),
+            Err(Stop::Fatal(error)) => Err(error),
+        }
+    }
+
+    async fn task(&self, source: &Source, bundle_job: Handle<Bundle>) -> Result<Task, Stop> {
+        let (plan, source_id) = (self.plan, source.id().to_owned());
+        let split_job = plan.add(Divide { source_id: source_id.clone(), bundle: bundle_job.clone() });
+        let bundle = bundle_job.output().await?;
+        self.bundles.borrow_mut().push(bundle::publish(self.taskset, source, &bundle, false)?);
+        let split = split_job.output().await?;
+        let split = Result::as_ref(&split)?;
+        let prompt = prompt_of_commit(source.message())?;
+
+        let image = self.image.get_or_try_init(|| image::pin(plan, self.engine, &self.options.base_image)).await?;
+        let (project, image, limits) = (split.project.clone(), image.clone(), self.options.limits);
+        let probe_job = plan.add(Probe { engine: self.engine.clone(), project, image, limits });
+        let environment = probe_job.output().await?;
+        let environment = Result::as_ref(&environment)?;
+
+        let (engine, id) = (self.engine.clone(), source_id.clone());
+        let scorer = plan.run(Validate { engine, source_id: id, split: split_job, environment: probe_job }).await?;
+        let assignment = Assignment {
+            prompt,
+            base: bundle.base.clone(),
+            blueprint: environment.for_agent(),
+            env: split.env.clone(),
+            by_products: split.by_products.clone(),
+        };
+        Ok(Task {
+            task_id: assignment.task_id(&source_id),
+            scorer: *Result::as_ref(&scorer)?,
+            source_id,
+            repo_id: source.repo_id.clone(),
+            assignment,
+            outcome_sha: source.outcome.sha.clone(),
+            solution: split.solution.clone(),
+        })
+    }
+}

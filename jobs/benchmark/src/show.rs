@@ -1,0 +1,56 @@
+//! `taskset show`: the tasks with their tests, and the rejections.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use retro_tasksets::mining::Rejected;
+use retro_tasksets::{Scorer, Task};
+use serde::Serialize;
+
+use crate::{Build, Taskset};
+
+#[derive(Serialize)]
+pub struct Overview {
+    pub name: String,
+    pub build_id: String,
+    pub tasks: Vec<TaskOverview>,
+    pub rejections: Vec<Rejected>,
+}
+
+#[derive(Serialize)]
+pub struct TaskOverview {
+    pub task_id: String,
+    pub source_id: String,
+    pub base_sha: String,
+    pub outcome_sha: String,
+    pub prompt: String,
+    pub image: String,
+    pub fail_to_pass: BTreeSet<String>,
+    pub pass_to_pass: BTreeSet<String>,
+    /// Tests that varied in validation, and how.
+    pub left_out: BTreeMap<String, String>,
+}
+
+pub fn show(taskset: &Taskset, build: &Build) -> Result<Overview> {
+    let overview = |task: Task| {
+        let Scorer { fail_to_pass, pass_to_pass, left_out, .. } = Scorer::load(&taskset.store, task.scorer)?;
+        Ok(TaskOverview {
+            task_id: task.task_id,
+            source_id: task.source_id,
+            base_sha: task.assignment.base.sha,
+            outcome_sha: task.outcome_sha,
+            prompt: task.assignment.prompt,
+            image: task.assignment.blueprint.image.id,
+            fail_to_pass,
+            pass_to_pass,
+            left_out,
+        })
+    };
+    let tasks = build.tasks.iter().cloned().map(overview).collect::<Result<_>>()?;
+    Ok(Overview {
+        name: taskset.name().into(),
+        build_id: build.build_id.clone(),
+        tasks,
+        rejections: build.rejections.clone(),
+    })
+}

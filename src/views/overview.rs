@@ -1,0 +1,36 @@
+use retro_benchmark::Overview;
+use retro_tasksets::count;
+
+use super::{TITLE_WIDTH, short_sha};
+use crate::output::{shortened, table};
+
+pub fn overview(overview: &Overview) -> String {
+    let Overview { name, tasks, rejections, .. } = overview;
+    let mut parts =
+        vec![format!("{name}: {} and {}", count(tasks.len(), "task"), count(rejections.len(), "rejection"))];
+    if !tasks.is_empty() {
+        let rows = tasks.iter().map(|task| {
+            let [deciding, others, flaky] =
+                [task.fail_to_pass.len(), task.pass_to_pass.len(), task.left_out.len()].map(|it| it.to_string());
+            [
+                task.task_id.clone(),
+                short_sha(&task.outcome_sha),
+                deciding,
+                others,
+                flaky,
+                shortened(&task.prompt, TITLE_WIDTH),
+            ]
+        });
+        parts.push(table(["TASK", "COMMIT", ">DECIDING", ">OTHER TESTS", ">LEFT OUT", "PROMPT"], rows));
+    }
+    if !rejections.is_empty() {
+        let mut rejections = Vec::from_iter(rejections);
+        // Those that came closest to a task are the ones to read.
+        rejections.sort_by_key(|it| std::cmp::Reverse(it.why.code));
+        let rows = rejections
+            .iter()
+            .map(|it| [short_sha(&it.name.session_id), it.why.code.name(), shortened(&it.why.detail, 160)]);
+        parts.push(table(["COMMIT", "REJECTION", "REASON"], rows));
+    }
+    parts.join("\n\n")
+}

@@ -1,0 +1,85 @@
+//! A commit's message as a task's prompt.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::{Code, Verdict};
+
+/// A line that is a trailer wherever it stands. Squashed commits have them in the middle.
+static KNOWN_TRAILER: LazyLock<Regex> = LazyLock::new(|| {
+    let keys = "[a-z-]+-(by|on|to|with)|change-id|git-svn-id|cc|pr-url|differential revision|[a-z]+-(rev|source-)id";
+    Regex::new(&format!(r"(?i)^\s*(({keys})\s*:|\(cherry picked from commit \w+\)\s*$)")).expect("it is valid")
+});
+
+/// A line that is a trailer if the last paragraph has nothing else. `Note: some prose` is not one.
+static TRAILER: LazyLock<Regex> = LazyLock::new(|| {
+    let reference = r"(\S*[#/@\d]\S*[ ,]*)+";
+    Regex::new(&format!(r"^(\w+(-\w+)+: .*|(?i:fixes|closes|resolves|refs?): .*|\w+: {reference})$"))
+        .expect("it is valid")
+});
+
+/// Words that say nothing of what to do.
+const FILLER: &str = "a address again and bug bugfix bugs change changes cleanup close closes comments commit feedback \
+                      fix fixed fixes fixup for issue minor misc more oops resolves review small some stuff temp test \
+                      tests the tmp update updated updates wip";
+
+pub fn from_commit_message(message: &str) -> Verdict<String> {
+    let prompt = without_trailers(message);
+    let mut words = prompt.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
+    if words.all(|word| FILLER.split(' ').any(|filler| filler.eq_ignore_ascii_case(word))) {
+        return Err(Code::NoStableGoal.because(format!("the message {prompt:?} does not say what to do")));
+    }
+    Ok(prompt)
+}
+
+fn without_trailers(message: &str) -> String {
+    let mut lines = message.trim().lines().map(str::trim_end);
+    let subject = lines.next().unwrap_or_default();
+    let mut kept = vec![subject];
+    let mut in_trailer = false;
+    for line in lines {
+        in_trailer = KNOWN_TRAILER.is_match(line) || (in_trailer && line.starts_with([' ', '\t']));
+        let doubles_a_gap = line.is_empty() && kept.last() == Some(&"");
+        if !in_trailer && !doubles_a_gap {
+            kept.push(line);
+        }
+    }
+    let mut text = kept.join("\n");
+    // A forge puts a rule of dashes above the trailers of a squashed commit.
+    while let Some((body, last)) = text.trim_end().rsplit_once("\n\n")
+        && last.lines().all(|line| TRAILER.is_match(line) || line.chars().all(|c| c == '-'))
+    {
+        text.truncate(body.len());
+    }
+    text.trim_end().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn trailers_go_and_prose_stays() {
+        for (message, prompt) in [
+            ("Add x\r\n\r\nWhy.\r\n\r\nSigned-off-by: A <a@example.com>\r\nFixes: #12\r\n", "Add x\n\nWhy."),
+            (
+                "Add x\n\n* one\n\nCo-authored-by: A\n  B\n\n* two\n\n-----\n\nCo-authored-by: A",
+                "Add x\n\n* one\n\n* two",
+            ),
+            ("Add x\n\nNote: it must keep the order", "Add x\n\nNote: it must keep the order"),
+            ("Add x\n\nTicket: AB-12\nX-Team: core\n(cherry picked from commit 1a2b3c)", "Add x"),
+            ("built-in: add x", "built-in: add x"),
+        ] {
+            assert_eq!(from_commit_message(message).unwrap(), prompt);
+        }
+    }
+
+    #[test]
+    fn a_message_must_state_a_goal() {
+        for message in ["", "WIP", "Fix #123", "Address review comments\n\nSigned-off-by: A"] {
+            assert_eq!(from_commit_message(message).unwrap_err().code, Code::NoStableGoal);
+        }
+        assert!(from_commit_message("修复缓存").is_ok());
+    }
+}

@@ -1,0 +1,208 @@
+//! Finds the tests that decide a task, by running both sides of its commit.
+//!
+//! The whole suite is the slow part, so it runs once: on the outcome if the changed tests decide
+//! anything, and otherwise on the base, in case the commit mends a test that it did not touch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use retro_containers::{Engine, Files, Wrecked};
+use retro_store::Store;
+
+use crate::harness::Harness;
+use crate::runners::{Role, Selection, Status};
+use crate::scoring::{HANG_FLOOR, SCORER_FORMAT};
+use crate::suite::{Bench, Outcome, Pace, Patience, TestRun};
+use crate::{Code, Environment, Rejection, Scorer, Split, Verdict, count, some_of};
+
+/// For runs with no reference time to go by.
+const UNMEASURED: Patience = Patience { step: Duration::from_secs(60), total: Duration::from_secs(3600) };
+
+pub async fn validate(
+    engine: &Engine,
+    store: &Store,
+    split: &Split,
+    environment: &Environment,
+) -> Result<Verdict<Scorer>> {
+    let harness = Harness::new(store, &split.project.runner, split.reference)?;
+    let mut validation = Validation {
+        base: harness.workspace(&split.base.load(store)?),
+        outcome: harness.workspace(&harness.reference),
+        bench: Bench::open(engine, &environment.blueprint, store, &*harness.runner).await?,
+        harness: &harness,
+        deciding: BTreeSet::new(),
+        left_out: BTreeMap::new(),
+        seen_on_outcome: BTreeMap::new(),
+        altered: BTreeSet::new(),
+        pace: Pace::default(),
+        base_hangs: false,
+    };
+    let pass_to_pass = match validation.find(&split.hidden).await {
+        Err(error) if error.is::<Wrecked>() => Err(Code::EnvironmentUnavailable.because(error.to_string())),
+        found => found?,
+    };
+    Ok(pass_to_pass.map(|pass_to_pass| Scorer {
+        format: SCORER_FORMAT,
+        runner: split.project.runner.clone(),
+        blueprint: environment.blueprint.clone(),
+        base: split.base,
+        reference: split.reference,
+        fail_to_pass: validation.deciding,
+        pass_to_pass,
+        left_out: validation.left_out,
+        altered: validation.altered,
+        pace: validation.pace,
+        cures_hang: validation.base_hangs,
+    }))
+}
+
+struct Validation<'a> {
+    harness: &'a Harness,
+    bench: Bench<'a>,
+    base: Files,
+    outcome: Files,
+    /// Tests that have so far always passed on the outcome, and never on the base.
+    deciding: BTreeSet<String>,
+    left_out: BTreeMap<String, String>,
+    seen_on_outcome: BTreeMap<String, Status>,
+    altered: BTreeSet<String>,
+    pace: Pace,
+    base_hangs: bool,
+}
+
+impl Validation<'_> {
+    /// Fills in the deciding tests, and returns the others that must keep passing.
+    async fn find(&mut self, hidden: &BTreeSet<String>) -> Result<Verdict<BTreeSet<String>>> {
+        let suite = self.harness.whole_suite();
+        let changed = self.on_outcome(Selection::files(hidden.intersection(&suite.files))).await?;
+        if let Some(aborted) = &changed.aborted {
+            return cannot_start(aborted).map(Err);
+        }
+        self.deciding.extend(changed.passing().cloned());
+        let before = self.on_base(self.pace.patience(HANG_FLOOR)).await?;
+        self.deciding.retain(|test| fails(&before, test));
+
+        let runner = &self.harness.runner;
+        let modules: BTreeSet<_> = changed.tests.keys().map(|test| runner.file_of(test)).collect();
+        let is_helper = |path: &String| runner.role(path) != Role::Runner && !modules.contains(&**path);
+        let helpers_changed = hidden.iter().any(|path| is_helper(path) && self.harness.reference.contains(path));
+        if self.deciding.is_empty() || helpers_changed {
+            self.search(Selection::files(suite.files.difference(hidden))).await?;
+        }
+        if self.deciding.is_empty() {
+            return Ok(Err(nothing_decides(&changed)));
+        }
+
+        let mut suspects = self.deciding.len();
+        // A base that is merely slow gets twice the time that a candidate will, to show it.
+        self.repeat([HANG_FLOOR, HANG_FLOOR * 2]).await?;
+        let whole = if self.deciding.is_empty() { TestRun::default() } else { self.on_outcome(suite).await? };
+        // Tests can depend on each other, so a set that shrank must hold by itself.
+        while std::mem::replace(&mut suspects, self.deciding.len()) > self.deciding.len() {
+            self.repeat([HANG_FLOOR]).await?;
+        }
+        if self.deciding.is_empty() {
+            let reasons = self.left_out.iter().map(|(test, reason)| format!("{test} {reason}"));
+            return Ok(Err(Code::ScorerNondeterministic.because(some_of(reasons))));
+        }
+        let others =
+            whole.passing().filter(|test| !self.deciding.contains(*test) && !self.left_out.contains_key(*test));
+        Ok(Ok(others.cloned().collect()))
+    }
+
+    /// Looks for deciding tests in files that the commit did not change.
+    async fn search(&mut self, rest: Selection) -> Result<()> {
+        let before = self.bench.run(&self.base, rest.clone(), UNMEASURED).await?;
+        let failing = before.tests.iter().filter(|(_, it)| !matches!(it.status, Status::Passed | Status::Skipped));
+        let broken = |file: &&String| {
+            before.aborted.is_some()
+                || before.uncollected.keys().any(|part| part.starts_with(*file) || file.starts_with(part))
+        };
+        let suspects = Selection {
+            files: rest.files.iter().filter(broken).cloned().collect(),
+            ..Selection::tests(failing.map(|(test, _)| test))
+        };
+        let after = self.on_outcome(suspects).await?;
+        self.deciding.extend(after.passing().filter(|test| fails(&before, test)).cloned());
+        Ok(())
+    }
+
+    /// Runs the deciding tests alone: once on the outcome, and once on the base for each of `floors`.
+    async fn repeat<const N: usize>(&mut self, floors: [Duration; N]) -> Result<()> {
+        self.on_outcome(Selection::tests(&self.deciding)).await?;
+        for floor in floors {
+            let run = self.on_base(self.pace.patience(floor)).await?;
+            for test in self.deciding.extract_if(.., |test| !fails(&run, test)) {
+                let reason = format!("failed on the base, and then {}", run.outcome(&test).status.verb());
+                self.left_out.insert(test, reason);
+            }
+        }
+        Ok(())
+    }
+
+    async fn on_base(&mut self, patience: Patience) -> Result<TestRun> {
+        let run = self.bench.run(&self.base, Selection::tests(&self.deciding), patience).await?;
+        self.base_hangs = self.deciding.iter().any(|test| run.outcome(test).status == Status::Hung);
+        Ok(run)
+    }
+
+    /// Leaves out any test whose status differs from an earlier run's.
+    async fn on_outcome(&mut self, selection: Selection) -> Result<TestRun> {
+        let runner = &self.harness.runner;
+        let selected =
+            |test: &&String| selection.tests.contains(*test) || selection.files.contains(runner.file_of(test));
+        let earlier: Vec<_> = self.seen_on_outcome.keys().filter(selected).cloned().collect();
+        let run = self.bench.run(&self.outcome, selection, UNMEASURED).await?;
+        for test in earlier {
+            let (then, now) = (self.seen_on_outcome[&test], run.outcome(&test).status);
+            if (then == Status::Passed) != (now == Status::Passed) {
+                self.deciding.remove(&test);
+                self.left_out.insert(test, format!("{} on the outcome, and then {}", then.verb(), now.verb()));
+            }
+        }
+        self.seen_on_outcome.extend(run.tests.iter().map(|(test, outcome)| (test.clone(), outcome.status)));
+        self.altered.extend(run.altered.iter().cloned());
+        self.pace = self.pace.max(run.pace);
+        Ok(run)
+    }
+}
+
+fn fails(run: &TestRun, test: &str) -> bool {
+    !matches!(run.outcome(test).status, Status::Passed | Status::NotReached)
+}
+
+fn cannot_start(aborted: &Outcome) -> Result<Rejection> {
+    if aborted.status == Status::Hung {
+        bail!(
+            "the tests did not start: {}\nhint: run the command again when the machine is less busy",
+            aborted.message
+        );
+    }
+    Ok(Code::EnvironmentUnavailable.because(format!("the tests do not start: {}", gist(&aborted.message))))
+}
+
+fn nothing_decides(changed: &TestRun) -> Rejection {
+    let describe =
+        |(name, outcome): (&String, &Outcome)| format!("{name} {}: {}", outcome.status.verb(), gist(&outcome.message));
+    let broken = |(_, outcome): &(&String, &Outcome)| !matches!(outcome.status, Status::Passed | Status::Skipped);
+    let passing = changed.passing().count();
+    if let Some(file) = changed.uncollected.iter().find(broken) {
+        Code::EnvironmentUnavailable.because(format!("on the outcome, collecting {}", describe(file)))
+    } else if let Some(test) = changed.tests.iter().find(broken) {
+        Code::OracleDoesNotPass.because(format!("no test is mended, and on the outcome {}", describe(test)))
+    } else if let Some(test) = changed.tests.iter().chain(&changed.uncollected).next().filter(|_| passing == 0) {
+        Code::OracleDoesNotPass.because(format!("on the outcome, {}", describe(test)))
+    } else if passing == 0 {
+        Code::BaseAlreadyPasses
+            .because("the changed files hold no test that can be collected, and no other test is mended")
+    } else {
+        Code::BaseAlreadyPasses.because(format!("the base passes the changed files' {} too", count(passing, "test")))
+    }
+}
+
+/// The line of a traceback or usage error that says what is wrong.
+fn gist(message: &str) -> &str {
+    let lines = || message.lines().rev().map(|line| line.trim_start_matches("E ").trim());
+    lines().find(|line| line.to_lowercase().contains("error")).or(lines().next()).unwrap_or_default()
+}
