@@ -22,8 +22,8 @@ static GUEST: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
 macro_rules! sources {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!("../guest/src/", $name)) as &[u8])),*] };
 }
-static SOURCES: [(&str, &[u8]); 7] =
-    sources!("files.rs", "main.rs", "process.rs", "protocol.rs", "seal.rs", "stream.rs", "sys.rs");
+static SOURCES: [(&str, &[u8]); 8] =
+    sources!("capture.rs", "files.rs", "main.rs", "process.rs", "protocol.rs", "seal.rs", "stream.rs", "sys.rs");
 
 impl Engine {
     /// The id of `base` with the guest in it.

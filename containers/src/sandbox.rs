@@ -33,12 +33,15 @@ pub struct Command {
     pub deadline: Duration,
     /// How long it may write nothing to its report.
     pub silence: Duration,
+    /// Lets a command that is slow to start serve several runs. It ends a run, with status 0, by killing
+    /// all that it started and stopping itself. An equal command then continues it, with new stdin.
+    pub resident: bool,
 }
 
 impl Command {
     pub fn new(argv: impl IntoIterator<Item = impl Into<String>>, deadline: Duration) -> Self {
         let argv = argv.into_iter().map(Into::into).collect();
-        Self { argv, env: BTreeMap::new(), stdin: Vec::new(), deadline, silence: deadline }
+        Self { argv, env: BTreeMap::new(), stdin: Vec::new(), deadline, silence: deadline, resident: false }
     }
 }
 
@@ -123,7 +126,7 @@ impl Sandbox {
         self.perform(&Request::Lay { folders: vec![WORKSPACE.into(), HOME.into()], files: list }).await
     }
 
-    /// Runs `command` in the workspace. When this returns, none of its processes is alive.
+    /// Runs `command` in the workspace. When this returns, none of its processes is running.
     pub async fn run(&mut self, command: Command) -> Result<Finished> {
         let identity = [("HOME", HOME), ("USER", "retro")].map(|(name, value)| (name.to_owned(), value.to_owned()));
         let millis = |duration: Duration| duration.as_millis().try_into().unwrap_or(u64::MAX);
@@ -134,6 +137,7 @@ impl Sandbox {
             stdin: Bytes(command.stdin),
             deadline_millis: millis(command.deadline),
             silence_millis: millis(command.silence),
+            resident: command.resident,
         };
         self.send(&Request::Run { process }).await?;
         match self.receive(command.deadline.saturating_mul(2)).await? {

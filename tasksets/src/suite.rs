@@ -184,6 +184,7 @@ pub(crate) fn last_words(finished: &Finished) -> String {
         Exit::NotStarted { cause } => return cause.clone(),
         Exit::TimedOut => return format!("it made no progress, and was stopped after {:.0?}", finished.elapsed),
         Exit::Signal { signal } => return format!("the process was killed by signal {signal}"),
+        Exit::Code { code: code @ 129..160 } => return format!("the process was killed by signal {}", code - 128),
         Exit::Code { code } => format!("the process exited with status {code}"),
     };
     let said = [&finished.stderr, &finished.stdout].into_iter().find(|text| !text.trim_ascii().is_empty());

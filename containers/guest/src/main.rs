@@ -4,6 +4,7 @@
 //! It is root and its commands are not, so they can neither signal it, trace it nor open its stream.
 //! It has one thread, so it keeps working when a command has used up the sandbox's processes.
 
+mod capture;
 mod files;
 mod process;
 mod protocol;
@@ -15,6 +16,7 @@ use std::io;
 use std::process::ExitCode;
 
 use files::Files;
+use process::Runner;
 use protocol::{Reply, Request};
 use stream::Stream;
 
@@ -24,10 +26,10 @@ fn main() -> ExitCode {
         eprintln!("this program runs only as PID 1 of a retro sandbox");
         return ExitCode::FAILURE;
     }
-    let (mut host, mut files) = (Stream::new(), Files::default());
+    let (mut host, mut files, mut runner) = (Stream::new(), Files::default(), Runner::default());
     loop {
         let request = host.receive();
-        match serve(request, &mut files, &mut host) {
+        match serve(request, &mut files, &mut runner, &mut host) {
             Ok(None) => {}
             Ok(Some(reply)) => host.send(&reply),
             Err(error) => host.send(&Reply::Failed { cause: error.to_string() }),
@@ -35,13 +37,13 @@ fn main() -> ExitCode {
     }
 }
 
-fn serve(request: Request, files: &mut Files, host: &mut Stream) -> io::Result<Option<Reply>> {
+fn serve(request: Request, files: &mut Files, runner: &mut Runner, host: &mut Stream) -> io::Result<Option<Reply>> {
     match request {
         Request::Blob { content } => {
             files.add_blob(content.0);
             return Ok(None);
         }
-        Request::Run { process } => return process::run(&process, host).map(Some),
+        Request::Run { process } => return runner.run(process, host).map(Some),
         Request::Seal { hide, rewrite } => seal::seal(&hide, &rewrite)?,
         Request::Lay { folders, files: list } => files.lay(&folders, list)?,
         Request::Collect { folder, ignore } => files.collect(&folder, &ignore, host)?,

@@ -1,15 +1,15 @@
-//! Runs one command to its end, and leaves none of its processes alive.
+//! Runs one command to its end, and leaves none of its processes running.
 
-use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, PipeReader, PipeWriter, Read};
+use std::io;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::fchown;
+use std::os::unix::fs::FileExt;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::Command;
+use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use crate::protocol::{Bytes, Exit, Process, ROOT, Reply, USER};
+use crate::capture::Capture;
+use crate::protocol::{Exit, Process, ROOT, Reply, USER};
 use crate::stream::Stream;
 use crate::sys;
 
@@ -19,108 +19,106 @@ const REPORT_HALF: usize = 32 << 20;
 /// A longer gap between two looks at the clock means that the machine slept. It counts as this much.
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 
-pub fn run(process: &Process, host: &mut Stream) -> io::Result<Reply> {
-    let (stdout, stdout_end) = Capture::new(OUTPUT_HALF)?;
-    let (stderr, stderr_end) = Capture::new(OUTPUT_HALF)?;
-    let (report, report_end) = Capture::new(REPORT_HALF)?;
-    let mut captures = [stdout, stderr, report];
-
-    let (program, arguments) = process.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
-    let mut command = Command::new(program);
-    command.args(arguments).envs(process.env.iter().cloned()).current_dir(&process.folder);
-    command.uid(USER).gid(USER).process_group(0);
-    command.stdin(unnamed_file(&process.stdin.0)?).stdout(stdout_end).stderr(stderr_end);
-    sys::pass_report(&mut command, report_end.as_raw_fd());
-    let spawned = sys::spawn_expendable(&mut command);
-    drop((command, report_end));
-
-    let (exit, elapsed) = match spawned {
-        Ok(child) => watch(child, process, &mut captures, host),
-        Err(error) => (Exit::NotStarted { cause: format!("{program}: {error}") }, Duration::ZERO),
-    };
-    sys::kill_everything();
-    let [stdout, stderr, report] = captures.map(Capture::finish);
-    Ok(Reply::Finished { exit, millis: elapsed.as_millis() as u64, stdout, stderr, report })
+#[derive(Default)]
+pub struct Runner {
+    /// A resident command that has stopped itself, with the request that started it.
+    paused: Option<(Process, Running)>,
 }
 
-fn watch(child: u32, process: &Process, captures: &mut [Capture; 3], host: &mut Stream) -> (Exit, Duration) {
-    let (mut elapsed, mut last_report, mut last_look) = (Duration::ZERO, Duration::ZERO, Instant::now());
-    loop {
-        // Closed outputs nearly always mean that the command is about to be reaped.
-        let closing = captures[..2].iter().all(|capture| !capture.open);
-        let open = captures.iter().filter(|capture| capture.open).map(|capture| capture.pipe.as_raw_fd());
-        let ready = sys::readable(open.chain([host.input()]), Duration::from_millis(if closing { 1 } else { 20 }));
-        elapsed += std::mem::replace(&mut last_look, Instant::now()).elapsed().min(LONGEST_TICK);
+struct Running {
+    child: u32,
+    /// A file rather than a pipe, so that a command which never reads it holds nothing up.
+    stdin: File,
+    /// Stdout, stderr and the report.
+    captures: [Capture; 3],
+}
 
-        if ready.contains(&host.input()) {
-            // The host sends nothing while a command runs, so this finds the stream closed.
-            host.receive();
+impl Runner {
+    pub fn run(&mut self, process: Process, host: &mut Stream) -> io::Result<Reply> {
+        let is_same =
+            |(earlier, _): &(Process, Running)| (&earlier.argv, &earlier.env) == (&process.argv, &process.env);
+        let mut running = match self.paused.take().filter(is_same) {
+            Some((_, running)) => running.resume(&process)?,
+            None => match Running::start(&process)? {
+                Ok(running) => running,
+                Err(cause) => {
+                    let (stdout, stderr, report) = Default::default();
+                    return Ok(Reply::Finished { exit: Exit::NotStarted { cause }, millis: 0, stdout, stderr, report });
+                }
+            },
+        };
+        let (status, elapsed) = running.watch(&process, host);
+        let has_paused = status.is_some_and(|status| status.stopped_signal().is_some());
+        if !has_paused {
+            sys::kill_everything();
         }
-        if ready.contains(&captures[2].pipe.as_raw_fd()) {
-            last_report = elapsed;
-        }
-        captures.iter_mut().filter(|capture| ready.contains(&capture.pipe.as_raw_fd())).for_each(Capture::read);
-
-        if let Some(status) = sys::reap(child) {
-            let exit = match status.signal() {
-                Some(signal) => Exit::Signal { signal: signal as u64 },
-                None => Exit::Code { code: status.code().unwrap_or_default() as u64 },
-            };
-            return (exit, elapsed);
-        }
-        if elapsed >= Duration::from_millis(process.deadline_millis)
-            || elapsed - last_report >= Duration::from_millis(process.silence_millis)
-        {
-            return (Exit::TimedOut, elapsed);
-        }
+        let exit = match status.map(|status| (status.signal(), status.code())) {
+            None => Exit::TimedOut,
+            Some((Some(signal), _)) => Exit::Signal { signal: signal as u64 },
+            Some((None, code)) => Exit::Code { code: code.unwrap_or_default() as u64 },
+        };
+        let [stdout, stderr, report] = running.captures.each_mut().map(Capture::take);
+        self.paused = has_paused.then_some((process, running));
+        Ok(Reply::Finished { exit, millis: elapsed.as_millis() as u64, stdout, stderr, report })
     }
 }
 
-/// A file rather than a pipe, so that a command which never reads it holds nothing up.
-fn unnamed_file(content: &[u8]) -> io::Result<File> {
-    let path = format!("{ROOT}/.stdin");
-    fs::write(&path, content)?;
-    let file = File::open(&path)?;
-    fs::remove_file(path).map(|()| file)
-}
+impl Running {
+    fn start(process: &Process) -> io::Result<Result<Self, String>> {
+        sys::kill_everything();
+        let (stdout, stdout_end) = Capture::new(OUTPUT_HALF)?;
+        let (stderr, stderr_end) = Capture::new(OUTPUT_HALF)?;
+        let (report, report_end) = Capture::new(REPORT_HALF)?;
+        let path = format!("{ROOT}/.stdin");
+        fs::write(&path, &process.stdin.0)?;
+        let stdin = File::options().read(true).write(true).open(&path)?;
+        fs::remove_file(path)?;
 
-/// The start and the end of what a command wrote to one pipe.
-struct Capture {
-    pipe: PipeReader,
-    open: bool,
-    half: usize,
-    head: Vec<u8>,
-    tail: VecDeque<u8>,
-    left_out: usize,
-}
-
-impl Capture {
-    fn new(half: usize) -> io::Result<(Self, PipeWriter)> {
-        let (pipe, end) = io::pipe()?;
-        // Opening /dev/stdout checks who owns the pipe.
-        fchown(&end, Some(USER), Some(USER))?;
-        Ok((Self { pipe, open: true, half, head: Vec::new(), tail: VecDeque::new(), left_out: 0 }, end))
+        let (program, arguments) = process.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let mut command = Command::new(program);
+        command.args(arguments).envs(process.env.iter().cloned()).current_dir(&process.folder);
+        command.uid(USER).gid(USER).process_group(0);
+        command.stdin(stdin.try_clone()?).stdout(stdout_end).stderr(stderr_end);
+        sys::pass_report(&mut command, report_end.as_raw_fd());
+        let child = sys::spawn_expendable(&mut command).map_err(|error| format!("{program}: {error}"));
+        Ok(child.map(|child| Self { child, stdin, captures: [stdout, stderr, report] }))
     }
 
-    fn read(&mut self) {
-        let mut buffer = [0; 64 << 10];
-        let length = self.pipe.read(&mut buffer).unwrap_or(0);
-        self.open = length > 0;
-        let (head, tail) = buffer[..length].split_at(length.min(self.half - self.head.len()));
-        self.head.extend(head);
-        self.tail.extend(tail);
-        self.left_out += self.tail.drain(..self.tail.len().saturating_sub(self.half)).len();
+    fn resume(self, process: &Process) -> io::Result<Self> {
+        self.stdin.set_len(0)?;
+        self.stdin.write_all_at(&process.stdin.0, 0)?;
+        sys::resume(self.child);
+        Ok(self)
     }
 
-    fn finish(mut self) -> Bytes {
-        // A dead command can leave the pipe open, by parking it in a socket.
-        while self.open && !sys::readable([self.pipe.as_raw_fd()].into_iter(), Duration::ZERO).is_empty() {
-            self.read();
+    /// The status is `None` if the time ran out.
+    fn watch(&mut self, process: &Process, host: &mut Stream) -> (Option<ExitStatus>, Duration) {
+        let (mut elapsed, mut last_report, mut last_look) = (Duration::ZERO, Duration::ZERO, Instant::now());
+        loop {
+            // A command mostly ends just after it closes its outputs or reports.
+            let is_ending = self.captures[..2].iter().all(|capture| capture.descriptor().is_none())
+                || elapsed - last_report < Duration::from_millis(30);
+            let open = self.captures.iter().filter_map(Capture::descriptor).chain([host.input()]);
+            let ready = sys::readable(open, Duration::from_millis(if is_ending { 1 } else { 20 }));
+            elapsed += std::mem::replace(&mut last_look, Instant::now()).elapsed().min(LONGEST_TICK);
+
+            if ready.contains(&host.input()) {
+                // The host sends nothing while a command runs, so this finds the stream closed.
+                host.receive();
+            }
+            let is_ready = |capture: &Capture| capture.descriptor().is_some_and(|it| ready.contains(&it));
+            if is_ready(&self.captures[2]) {
+                last_report = elapsed;
+            }
+            self.captures.iter_mut().filter(|capture| is_ready(capture)).for_each(Capture::read);
+
+            let status = sys::reap(self.child, process.resident);
+            if status.is_some()
+                || elapsed >= Duration::from_millis(process.deadline_millis)
+                || elapsed - last_report >= Duration::from_millis(process.silence_millis)
+            {
+                return (status, elapsed);
+            }
         }
-        if self.left_out > 0 {
-            self.head.extend(format!("\n[{} bytes left out]\n", self.left_out).bytes());
-        }
-        self.head.extend(self.tail);
-        Bytes(self.head)
     }
 }

@@ -100,6 +100,8 @@ wire! {
         deadline_millis: u64,
         /// How long it may write nothing to its report, which is file descriptor 3.
         silence_millis: u64,
+        /// Whether it may end a turn by stopping itself. An equal command then continues it, with new stdin.
+        resident: bool,
     }
 
     /// How a command ended. All that it started is dead by then.
@@ -113,6 +115,7 @@ wire! {
     }
 }
 
+#[derive(Default)]
 pub struct Bytes(pub Vec<u8>);
 
 impl Wire for u64 {

@@ -11,7 +11,9 @@ use std::time::Duration;
 
 const POLLIN: c_short = 1;
 const SIGKILL: c_int = 9;
+const SIGCONT: c_int = 18;
 const WNOHANG: c_int = 1;
+const WUNTRACED: c_int = 2;
 /// Also waits for children that were cloned with an unusual exit signal.
 const WALL: c_int = 0x4000_0000;
 const EVERY_PROCESS: c_int = -1;
@@ -39,15 +41,19 @@ pub fn readable(fds: impl Iterator<Item = RawFd>, timeout: Duration) -> Vec<RawF
 }
 
 /// Reaps the processes that have ended, orphans included, up to `child` if it is among them.
-pub fn reap(child: u32) -> Option<ExitStatus> {
-    let mut status = 0;
+pub fn reap(child: u32, or_stopped: bool) -> Option<ExitStatus> {
+    let (mut status, options) = (0, WNOHANG | WALL | if or_stopped { WUNTRACED } else { 0 });
     loop {
-        match waitpid(EVERY_PROCESS, &mut status, WNOHANG | WALL) {
+        match waitpid(EVERY_PROCESS, &mut status, options) {
             pid if pid <= 0 => return None,
             pid if pid as u32 == child => return Some(ExitStatus::from_raw(status)),
             _ => {}
         }
     }
+}
+
+pub fn resume(child: u32) {
+    kill(child as c_int, SIGCONT);
 }
 
 /// Returns once the guest is the only process left.

@@ -1,24 +1,35 @@
 """Runs pytest on a selection, and reports each step on descriptor 3 as it happens.
 
 The request arrives as JSON on stdin. Each line of the report is the request's nonce and a JSON object.
+
+Importing pytest is most of a short run. So this process imports it once and never any of the project,
+forks for each request, and stops itself until the next.
 """
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import gc
+import importlib
 import json
 import os
+import signal
 import sys
 import time
 from importlib.machinery import ModuleSpec, PathFinder
 from types import FunctionType
-from typing import Any, Iterator
+from typing import Any, Iterator, NoReturn
 
 WORKSPACE = os.getcwd() + "/"
 RUNNER_MODULES = ("pytest", "_pytest", "pluggy", "unittest", "__main__")
 LONGEST_MESSAGE = 2000
+EVERY_OTHER_PROCESS = -1
 
+OPTIONS = (
+    "--assert=plain --tb=native --color=no --maxfail=0 --continue-on-collection-errors "
+    "-p no:pytest_cov -p no:randomly -o cache_dir=/tmp/pytest-cache"
+)
 # A project's own options that would stop early, measure coverage or start workers.
 DROPPED_OPTIONS = "--cov --cov-config --cov-context --cov-fail-under --cov-report --dist --numprocesses -n"
 DROPPED_FLAGS = "--cov-append --cov-branch --no-cov --no-cov-on-fail --pdb --stepwise --sw"
@@ -77,9 +88,9 @@ def runner_parts() -> Iterator[tuple[str, object]]:
 
 
 class Plugin:
-    def __init__(self, request: dict[str, Any], report: Report) -> None:
+    def __init__(self, request: dict[str, Any], original: dict[str, object]) -> None:
         selection = request["selection"]
-        self.report = report
+        self.report = Report(request["nonce"])
         self.test_code = {WORKSPACE + path for path in request["test_code"]}
         self.excepted = set(selection["except"])
         self.whole_files = set(selection["files"])
@@ -87,7 +98,7 @@ class Plugin:
         files = (self.whole_files | {test.partition("::")[0] for test in self.tests}) - self.excepted
         folders = {path[:end] for path in files for end, character in enumerate(path) if character == "/"}
         self.wanted = files | folders | {f"{folder}/__init__.py" for folder in folders} | {"__init__.py"}
-        self.original = dict(runner_parts())
+        self.original = original
         self.status = self.message = ""
 
     def pytest_load_initial_conftests(self, args: list[str]) -> None:
@@ -167,11 +178,13 @@ def message_of(report: Any) -> str:
     return text[max(text.find(f'  File "{WORKSPACE}'), 0) :][-LONGEST_MESSAGE:]
 
 
-def main() -> None:
-    request = json.loads(sys.stdin.buffer.read())
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    report = Report(request["nonce"])
+def read_request() -> dict[str, Any]:
+    request: dict[str, Any] = json.loads(os.pread(0, os.fstat(0).st_size, 0))
+    os.ftruncate(0, 0)
+    return request
 
+
+def import_runner(request: dict[str, Any]) -> None:
     del sys.path[0]
     imports = ImageFirst(request["own_names"])
     sys.meta_path.insert(sys.meta_path.index(PathFinder), imports)
@@ -180,25 +193,56 @@ def main() -> None:
 
     # Importing pytest makes no garbage, and looking for some takes a tenth of a short run.
     gc.disable()
-    import unittest  # noqa: F401
+    from _pytest.config import default_plugins
 
-    import pytest
-
+    for name in ("pytest", "unittest", "pdb", *(f"_pytest.{plugin}" for plugin in default_plugins)):
+        importlib.import_module(name)
     gc.freeze()
     gc.enable()
     imports.runner_is_loading = False
 
+
+def run_tests(request: dict[str, Any], original: dict[str, object]) -> NoReturn:
+    import pytest
+
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    # The tree has been laid out anew since the runner was imported.
+    os.chdir(WORKSPACE)
+    for path in [path for path in sys.path_importer_cache if f"{path}/".startswith(WORKSPACE)]:
+        del sys.path_importer_cache[path]
+
     plugin = PluginBeforePytest7 if int(pytest.__version__.partition(".")[0]) < 7 else Plugin
-    options = (
-        "--assert=plain --tb=native --color=no --maxfail=0 --continue-on-collection-errors "
-        "-p no:pytest_cov -p no:randomly -o cache_dir=/tmp/pytest-cache"
-    )
-    arguments = [*options.split(), "-c", request["settings"], "--rootdir", WORKSPACE]
-    status = pytest.main(arguments, plugins=[plugin(request, report)])
+    arguments = [*OPTIONS.split(), "-c", request["settings"], "--rootdir", WORKSPACE]
+    status = pytest.main(arguments, plugins=[plugin(request, original)])
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(status)
 
 
+def main() -> None:
+    request = read_request()
+    import_runner(request)
+    original = dict(runner_parts())
+    if any((getattr(module, "__file__", None) or "").startswith(WORKSPACE) for module in list(sys.modules.values())):
+        # pytest depends on the project, so each tree needs an import of its own.
+        run_tests(request, original)
+
+    while True:
+        child = os.fork()
+        if child == 0:
+            os.setpgid(0, 0)
+            run_tests(request, original)
+        status = os.waitpid(child, 0)[1]
+        if status != 0:
+            os._exit(128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status))
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(EVERY_OTHER_PROCESS, signal.SIGKILL)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        request = read_request()
+
+
 if __name__ == "__main__":
+    # It kills every process of its user, which only a sandbox can bear.
+    if os.getppid() != 1 or not os.path.exists("/.retro"):
+        sys.exit("this program runs only in a retro sandbox")
     main()

@@ -119,6 +119,7 @@ impl TestRunner for Pytest {
         });
         let mut command = Command::new(["python3", "-B", &driver], Duration::MAX);
         command.stdin = request.to_string().into();
+        command.resident = true;
         // Otherwise the ids of tests that are made from a set differ between runs.
         command.env.insert("PYTHONHASHSEED".into(), "0".into());
         command

@@ -12,7 +12,7 @@ import re
 import sys
 import sysconfig
 
-NOT_OF_THE_IMAGE = {"/dev", "/proc", "/sandbox", "/sys"}
+NOT_SEARCHED = {"/dev", "/proc", "/sandbox", "/sys", "/usr/include", "/usr/share/zoneinfo"}
 CACHES = ("/.cache/pip", "/.cache/uv", "/pypoetry/artifacts", "/pypoetry/cache", "/apt/archives", "conda/pkgs")
 ARCHIVES = (".conda", ".deb", ".egg", ".tar", ".tar.bz2", ".tar.gz", ".tar.xz", ".tgz", ".whl", ".zip")
 VENDOR_FOLDERS = {"_vendor", "_vendored", "extern", "vendor", "vendored"}
@@ -94,7 +94,11 @@ def main() -> None:
         look_in(folder, folders, files)
         if folder in hide:
             folders.clear()
-        folders[:] = [name for name in folders if f"{folder}/{name}" not in NOT_OF_THE_IMAGE]
+        elif folder == STANDARD_LIBRARY:
+            folders[:] = [name for name in folders if name.endswith("-packages")]
+        elif "__init__.py" in files and "__pycache__" in folders:
+            folders.remove("__pycache__")
+        folders[:] = [name for name in folders if f"{folder}/{name}" not in NOT_SEARCHED]
 
     names = "|".join(re.escape(package) for package in packages)
     of_the_project = re.compile(rf"(python3?-)?({names})(-v?\d|-doc$|-tar|-zip|$)")
