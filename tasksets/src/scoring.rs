@@ -1,12 +1,13 @@
 //! Judges a candidate: 1 if every expected test is there and passes, and otherwise 0.
 //!
-//! A failed deciding test is final. Anything that a busy machine or a flaky test could have caused
-//! counts only if the candidate does it twice and the reference does not do it at all.
+//! Anything that a busy machine, a flaky test or the date could have caused counts only if the
+//! candidate does it twice and the reference does not do it at all.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use jiff::{SignedDuration, Timestamp};
 use retro_containers::{Blueprint, Engine, Files, Wrecked};
 use retro_store::{Changes, Digest, Store, TreeId};
 use serde::{Deserialize, Serialize};
@@ -22,6 +23,8 @@ pub(crate) const HANG_FLOOR: Duration = Duration::from_secs(5);
 /// Where no hang is to be cured, more patience costs nothing.
 const USUAL_FLOOR: Duration = Duration::from_secs(15);
 
+/// After this long, a deciding test may have come to fail for any code.
+const TRUSTED_FOR: SignedDuration = SignedDuration::from_hours(24);
 /// A regression is rechecked on the reference this often: the least, and the most that fit the budget.
 const RECHECKS: (u32, u32) = (3, 20);
 const RECHECK_BUDGET: Duration = Duration::from_secs(5);
@@ -44,6 +47,7 @@ pub struct Scorer {
     pub(crate) altered: BTreeSet<String>,
     pub(crate) pace: Pace,
     pub(crate) cures_hang: bool,
+    pub(crate) validated_at: Timestamp,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -125,7 +129,13 @@ impl<'a> Scoring<'a> {
         let deciding = &self.scorer.fail_to_pass;
         let mut run = self.on_candidate(Selection::tests(deciding)).await?;
         let failures = failures(&run, deciding);
-        let is_doubtful = |it: &TestFailure| matches!(it.status, Status::Hung | Status::Crashed | Status::NotReached);
+        let is_stale = Timestamp::now().duration_since(self.scorer.validated_at) > TRUSTED_FOR;
+        let is_doubtful = |it: &TestFailure| match it.status {
+            Status::Hung | Status::Crashed | Status::NotReached => true,
+            // With no error to explain it, the test's id may have the date in it.
+            Status::Missing if it.message.is_empty() => true,
+            _ => is_stale,
+        };
         if !failures.is_empty() && failures.iter().all(is_doubtful) {
             self.reference().await?;
             run = self.on_candidate(Selection::tests(deciding)).await?;

@@ -24,18 +24,19 @@ pub fn standard_deviation(values: &[f64]) -> Option<f64> {
 
 /// A 95% interval for the mean of independent scores between 0 and 1.
 ///
-/// It is a normal interval after adding z²/2 observations at each end of the range, which for
-/// scores of 0 or 1 is Agresti and Coull's. So it has width even where all scores are equal.
+/// Like Agresti and Coull's, it is a normal interval after adding about two observations at each end
+/// of the range, so it has width even where all scores are equal. Each bound gets a little more
+/// weight on its own side, without which a few tasks near 0 or 1 are covered too rarely.
 pub fn score_interval(scores: &[f64]) -> Option<Interval> {
-    if scores.is_empty() {
-        return None;
-    }
-    let added = Z * Z / 2.0;
-    let count = scores.len() as f64 + 2.0 * added;
-    let centre = (scores.iter().sum::<f64>() + added) / count;
-    let squares = scores.iter().map(|score| score * score).sum::<f64>() + added;
-    let margin = Z * ((squares / count - centre * centre) / count).sqrt();
-    Some(Interval { low: (centre - margin).max(0.0), high: (centre + margin).min(1.0) })
+    const OWN_SIDE: f64 = 2.0;
+    const OTHER_SIDE: f64 = 1.7;
+    let bound = |ones: f64, z: f64| {
+        let count = scores.len() as f64 + OWN_SIDE + OTHER_SIDE;
+        let centre = (scores.iter().sum::<f64>() + ones) / count;
+        let squares = scores.iter().map(|score| score * score).sum::<f64>() + ones;
+        (centre + z * ((squares / count - centre * centre) / count).sqrt()).clamp(0.0, 1.0)
+    };
+    (!scores.is_empty()).then(|| Interval { low: bound(OTHER_SIDE, -Z), high: bound(OWN_SIDE, Z) })
 }
 
 #[cfg(test)]
@@ -45,7 +46,7 @@ mod tests {
     #[test]
     fn equal_scores_still_leave_doubt() {
         let Interval { low, high } = score_interval(&[1.0; 7]).unwrap();
-        assert!((0.59..0.60).contains(&low) && high == 1.0, "{low} {high}");
+        assert!((0.57..0.59).contains(&low) && high == 1.0, "{low} {high}");
     }
 
     #[test]

@@ -54,6 +54,7 @@ pub async fn validate(
         altered: validation.altered,
         pace: validation.pace,
         cures_hang: validation.base_hangs,
+        validated_at: jiff::Timestamp::now(),
     }))
 }
 
@@ -158,7 +159,7 @@ impl Validation<'_> {
             let (then, now) = (self.seen_on_outcome[&test], run.outcome(&test).status);
             if (then == Status::Passed) != (now == Status::Passed) {
                 self.deciding.remove(&test);
-                self.left_out.insert(test, format!("{} on the outcome, and then {}", then.verb(), now.verb()));
+                self.left_out.entry(test).or_insert(format!("{} on the outcome, and then {}", then.verb(), now.verb()));
             }
         }
         self.seen_on_outcome.extend(run.tests.iter().map(|(test, outcome)| (test.clone(), outcome.status)));

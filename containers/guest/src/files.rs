@@ -12,7 +12,7 @@ use crate::about;
 use crate::protocol::{Bytes, File, FileKind, MAX_FILE, ROOT, Reply, USER};
 use crate::stream::Stream;
 
-const WRITABLE: [&str; 4] = [ROOT, "/tmp", "/var/tmp", "/dev/shm"];
+const WRITABLE: [&str; 5] = [ROOT, "/tmp", "/var/tmp", "/run/lock", "/dev/shm"];
 
 #[derive(Default)]
 pub struct Files {

@@ -127,6 +127,8 @@ pub struct Score {
     pub name: String,
     pub engine: Engine,
     pub scorer: Digest,
+    /// In the key, so that a new seed checks even an equal candidate afresh.
+    pub seed: u64,
     pub candidate: Handle<Candidate>,
 }
 
@@ -140,7 +142,7 @@ impl Job for Score {
     }
 
     fn describe(&self, spec: &mut Spec) {
-        spec.param("scorer", &self.scorer).input("candidate", &self.candidate);
+        spec.param("scorer", &self.scorer).param("seed", &self.seed).input("candidate", &self.candidate);
     }
 
     async fn run(&self, store: &Store) -> Result<Grade> {

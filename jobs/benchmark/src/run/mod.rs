@@ -80,7 +80,7 @@ pub async fn run(
                     seed,
                 });
                 let candidate = plan.add(Diff { name: name.clone(), task: task.clone(), session: session.clone() });
-                let grade = plan.add(Score { name, engine, scorer: task.scorer, candidate: candidate.clone() });
+                let grade = plan.add(Score { name, engine, scorer: task.scorer, seed, candidate: candidate.clone() });
                 attempts.push(Pending { task, agent, seed, session, candidate, grade }.publish(taskset, &evaluation));
             }
         }

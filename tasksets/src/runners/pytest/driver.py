@@ -48,7 +48,9 @@ class Report:
     def say(self, step: str, **fields: object) -> None:
         if self.getpid() == self.pid:
             fields.update(step=step, millis=int((self.clock() - self.started) * 1000))
-            self.write(self.descriptor, f"\n{self.nonce}{self.dumps(fields, ensure_ascii=False)}\n".encode(errors="replace"))
+            self.write(
+                self.descriptor, f"\n{self.nonce}{self.dumps(fields, ensure_ascii=False)}\n".encode(errors="replace")
+            )
 
 
 class ImageFirst:

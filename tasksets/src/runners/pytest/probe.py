@@ -102,7 +102,9 @@ def main() -> None:
 
     names = "|".join(re.escape(package) for package in packages)
     of_the_project = re.compile(rf"(python3?-)?({names})(-v?\d|-doc$|-tar|-zip|$)")
-    hide.update(path for path in archives if of_the_project.match(re.sub(r"[_.]+", "-", os.path.basename(path)).lower()))
+    hide.update(
+        path for path in archives if of_the_project.match(re.sub(r"[_.]+", "-", os.path.basename(path)).lower())
+    )
     with open(3, "w") as report:
         json.dump({"hide": sorted(hide), "vendored": sorted(vendored), "rewrite": rewrite}, report)
 
