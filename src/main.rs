@@ -16,6 +16,7 @@ use retro_orchestrator::Failure;
 enum Exit {
     Done = 0,
     Failed = 1,
+    GateNotMet = 3,
     Interrupted = 130,
 }
 

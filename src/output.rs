@@ -2,10 +2,10 @@
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
-use std::time::Duration;
 
 use anyhow::{Context, Result};
 use comfy_table::{CellAlignment, presets};
+use retro_reports::Table;
 use serde::Serialize;
 
 /// A result.
@@ -30,9 +30,10 @@ fn write_result(text: &str) -> Result<()> {
 }
 
 fn inert(text: &str) -> String {
-    let steers =
-        |c: char| c.is_control() && c != '\n' || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    text.replace(['\t', '\r'], " ").replace(steers, "\u{fffd}")
+    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    // XML has no way to write these two.
+    let is_unfit = |c: char| steers(c) && !"\n\t".contains(c) || matches!(c, '\u{fffe}' | '\u{ffff}');
+    text.replace('\r', " ").replace(is_unfit, "\u{fffd}")
 }
 
 pub fn first_line(text: &str) -> &str {
@@ -40,21 +41,7 @@ pub fn first_line(text: &str) -> &str {
 }
 
 pub fn one_line(text: &str) -> String {
-    inert(first_line(text))
-}
-
-/// The first line, cut to `width` characters.
-pub fn shortened(text: &str, width: usize) -> String {
-    let line = one_line(text);
-    if line.chars().count() <= width { line } else { line.chars().take(width - 1).chain(['…']).collect() }
-}
-
-pub fn duration(time: Duration) -> String {
-    match time.as_secs() {
-        ..60 => format!("{:.1} s", time.as_secs_f64()),
-        seconds @ ..3600 => format!("{} min {:02} s", seconds / 60, seconds % 60),
-        seconds => format!("{} h {:02} min", seconds / 3600, seconds / 60 % 60),
-    }
+    inert(first_line(text)).replace('\t', " ")
 }
 
 /// A `retro` command that can be pasted into a shell.
@@ -63,19 +50,15 @@ pub fn command_line(arguments: impl IntoIterator<Item = impl AsRef<str>>) -> Str
     arguments.into_iter().fold("retro".into(), |line, word| format!("{line} {}", quote(word.as_ref())))
 }
 
-/// Columns that line up. A heading that starts with `>` aligns its column to the right.
-pub fn table<Row: IntoIterator<Item = String>>(
-    headings: impl IntoIterator<Item = impl AsRef<str>>,
-    rows: impl IntoIterator<Item = Row>,
-) -> String {
-    let headings: Vec<_> = headings.into_iter().map(|heading| one_line(heading.as_ref())).collect();
+/// Columns that line up.
+pub fn table(Table { columns, rows }: &Table) -> String {
     let mut table = comfy_table::Table::new();
-    table.load_style(presets::NOTHING).set_header(headings.iter().map(|it| it.strip_prefix('>').unwrap_or(it)));
-    table.add_rows(rows.into_iter().map(|row| row.into_iter().map(|cell| one_line(&cell)).collect::<Vec<_>>()));
-    for (column, heading) in table.column_iter_mut().zip(&headings) {
-        column.set_padding((0, 2));
-        if heading.starts_with('>') {
-            column.set_cell_alignment(CellAlignment::Right);
+    table.load_style(presets::NOTHING).set_header(columns.iter().map(|column| one_line(&column.heading)));
+    table.add_rows(rows.iter().map(|row| row.iter().map(|cell| one_line(cell))));
+    for (shown, column) in table.column_iter_mut().zip(columns) {
+        shown.set_padding((0, 2));
+        if column.is_figure {
+            shown.set_cell_alignment(CellAlignment::Right);
         }
     }
     table.trim_fmt()

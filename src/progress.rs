@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use retro_orchestrator::{Counts, Event, Observer};
+use retro_reports::figures::duration;
 
 use crate::output;
 
@@ -63,7 +64,7 @@ impl Observer for Progress {
                 Event::Finished { job, costly, millis } => {
                     self.end(job);
                     if self.screen.is_hidden() && (*costly || *millis >= 1000) {
-                        let took = output::duration(Duration::from_millis(*millis));
+                        let took = duration(*millis as f64);
                         self.say(format!("[{}/{}] {job} ({took})", counts.settled(), counts.total()));
                     }
                 }

@@ -1,5 +1,6 @@
 //! Settings, in rising precedence: the user's file, the project's file, the environment, flags.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
@@ -8,6 +9,7 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result, anyhow, bail};
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
+use retro_agents::{Host, Price};
 use retro_containers::Limits;
 use serde::Deserialize;
 
@@ -17,13 +19,14 @@ const PROJECT_FILE: &str = ".retro/project.toml";
 const PROJECT_KEYS: [&str; 6] =
     ["_version", "base_image", "sandbox", "sandbox.cpus", "sandbox.memory_mb", "sandbox.processes"];
 /// A repository that one has only cloned must not decide these.
-const USER_KEYS: [&str; 2] = ["archive_root", "jobs"];
+const USER_KEYS: [&str; 3] = ["archive_root", "jobs", "prices"];
 
 pub struct Settings {
     pub root: PathBuf,
     pub jobs: NonZeroUsize,
     pub base_image: Option<String>,
     pub limits: Limits,
+    pub prices: BTreeMap<String, Price>,
 }
 
 #[derive(Default, Deserialize)]
@@ -33,6 +36,7 @@ struct File {
     jobs: Option<NonZeroUsize>,
     base_image: Option<String>,
     sandbox: Sandbox,
+    prices: BTreeMap<String, Price>,
 }
 
 #[derive(Default, Deserialize)]
@@ -70,6 +74,7 @@ impl Settings {
                 processes: limit(|it| it.processes).unwrap_or(default.processes),
             },
             base_image: project.base_image.or(user.base_image),
+            prices: user.prices,
         })
     }
 }
@@ -89,7 +94,7 @@ impl File {
         };
         let table: toml::Table = toml::from_str(&text).map_err(|error| unreadable(&error))?;
         let known = [&PROJECT_KEYS, further_keys].concat();
-        let nested = table.iter().flat_map(|(name, value)| {
+        let nested = table.iter().filter(|(name, _)| *name != "prices").flat_map(|(name, value)| {
             value.as_table().into_iter().flat_map(toml::Table::keys).map(move |key| format!("{name}.{key}"))
         });
         if let Some(key) = table.keys().cloned().chain(nested).find(|key| !known.contains(&key.as_str())) {
@@ -102,6 +107,11 @@ impl File {
         }
         toml::from_str(&text).map_err(|error| unreadable(&error))
     }
+}
+
+/// Keys, endpoints and the `PATH`, for agents.
+pub fn host() -> Host {
+    Host(env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect())
 }
 
 fn path_in(variable: &str) -> Option<PathBuf> {

@@ -8,20 +8,23 @@ use retro_containers::{Blueprint, Command, Engine, Exit, Files, Sandbox, Wrecked
 use retro_store::{Changes, Digest, Object, Store};
 use serde::{Deserialize, Serialize};
 
-use crate::{Process, PromptMode};
+use crate::gateway::{Evidence, Gateway, Halt};
+use crate::{Allowance, Process, PromptMode, Traffic};
 
 /// One agent's go at one prompt.
 pub struct Launch<'a> {
     pub blueprint: &'a Blueprint,
     pub files: Files,
     /// The agent's own variables win.
-    pub env: &'a BTreeMap<String, String>,
+    pub env: BTreeMap<String, String>,
     pub prompt: &'a str,
     pub seed: u64,
     /// For an agent that sets none.
     pub timeout: Duration,
     /// Names of new folders that are not part of the work.
     pub by_products: &'a [String],
+    /// `None` gives it no way out at all.
+    pub allowance: Option<Allowance>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -31,6 +34,15 @@ pub struct Work {
     pub wall_time_ms: u64,
     pub stdout: Digest,
     pub stderr: Digest,
+    /// `None` if it had no gateway.
+    pub traffic: Option<Traffic>,
+}
+
+/// What kept an agent from a fair attempt, on the gateway's evidence.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Interruption {
+    Outage(String),
+    EvaluationCap,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +55,9 @@ pub enum Ending {
         signal: u64,
     },
     TimedOut,
+    OverBudget,
+    /// By the gateway, for an [`Interruption`].
+    Stopped,
     /// It overran its sandbox, or left files that cannot be used. No changes could be taken.
     Wrecked {
         cause: String,
@@ -57,6 +72,8 @@ impl Ending {
             Self::Exited { exit_code } => Some(format!("the agent exited with status {exit_code}")),
             Self::Killed { signal } => Some(format!("the agent was killed by signal {signal}")),
             Self::TimedOut => Some("the agent ran out of time".into()),
+            Self::OverBudget => Some("the agent reached --max-attempt-cost".into()),
+            Self::Stopped => Some("the agent was stopped".into()),
             Self::Wrecked { cause } => Some(format!("the agent made its sandbox unusable: {cause}")),
         }
     }
@@ -66,7 +83,20 @@ impl Work {
     /// The work of an agent that needs no sandbox.
     pub fn instant(store: &Store, changes: Changes) -> Result<Self> {
         let silence = store.put(&[])?;
-        Ok(Self { changes, ending: Ending::Exited { exit_code: 0 }, wall_time_ms: 0, stdout: silence, stderr: silence })
+        Ok(Self {
+            changes,
+            ending: Ending::Exited { exit_code: 0 },
+            wall_time_ms: 0,
+            stdout: silence,
+            stderr: silence,
+            traffic: None,
+        })
+    }
+
+    /// Whether it crashed before it made any request, so that no model had a part in that.
+    pub fn crashed_unprompted(&self) -> bool {
+        matches!(self.ending, Ending::Exited { exit_code: 1.. } | Ending::Killed { .. })
+            && self.traffic == Some(Traffic::default())
     }
 
     pub fn objects(&self) -> Vec<Object> {
@@ -76,7 +106,12 @@ impl Work {
 
 impl Launch<'_> {
     /// An `Err` is never the agent's doing.
-    pub async fn run(mut self, engine: &Engine, store: &Store, process: &Process) -> Result<Work> {
+    pub async fn run(
+        mut self,
+        engine: &Engine,
+        store: &Store,
+        process: &Process,
+    ) -> Result<(Work, Option<Interruption>)> {
         process.uploads.iter().for_each(|(path, entry)| self.files.add(path.clone(), *entry));
         let mut sandbox = Sandbox::open(engine, self.blueprint).await?;
         sandbox.lay(store, &self.files).await.map_err(|error| match error.downcast() {
@@ -86,16 +121,33 @@ impl Launch<'_> {
             Err(error) => error,
         })?;
 
+        let (gateway, relay) = self.allowance.take().map(Gateway::open).transpose()?.unzip();
+        let command = Command { relay, ..self.command(process) };
+        let deadline = command.deadline;
         let (mut work, started) = (Work::instant(store, Changes::default())?, Instant::now());
-        if let Err(error) = self.attend(&mut sandbox, store, process, &mut work).await {
+        if let Err(error) = self.attend(&mut sandbox, store, command, &mut work).await {
             let Wrecked(cause) = error.downcast()?;
             (work.ending, work.wall_time_ms) = (Ending::Wrecked { cause }, started.elapsed().as_millis() as u64);
         }
-        Ok(work)
+        let Some(gateway) = gateway else { return Ok((work, None)) };
+        let timed_out_after = (work.ending == Ending::TimedOut).then_some(deadline);
+        let Evidence { traffic, halt, outage } =
+            gateway.close(work.ending.complaint().is_none(), timed_out_after).await;
+        work.traffic = Some(traffic);
+        let (ending, interruption) = match halt {
+            None => return Ok((work, outage.map(Interruption::Outage))),
+            Some(Halt::AttemptCap) => (Ending::OverBudget, None),
+            Some(Halt::EvaluationCap) => (Ending::Stopped, Some(Interruption::EvaluationCap)),
+            Some(Halt::Hopeless) => (Ending::Stopped, Some(Interruption::Outage(outage.unwrap_or_default()))),
+        };
+        if !matches!(work.ending, Ending::Wrecked { .. }) {
+            work.ending = ending;
+        }
+        Ok((work, interruption))
     }
 
-    async fn attend(&self, sandbox: &mut Sandbox, store: &Store, process: &Process, work: &mut Work) -> Result<()> {
-        let finished = sandbox.run(self.command(process)).await?;
+    async fn attend(&self, sandbox: &mut Sandbox, store: &Store, command: Command, work: &mut Work) -> Result<()> {
+        let finished = sandbox.run(command).await?;
         work.ending = match finished.exit {
             Exit::Code { code } => Ending::Exited { exit_code: code },
             Exit::Signal { signal } => Ending::Killed { signal },

@@ -1,8 +1,18 @@
-//! Coding agents: what defines one, and how one is run in a sandbox.
+//! Coding agents: what defines one, how it is run in a sandbox, and what its model calls cost.
 
 mod agent;
+mod clis;
 mod definition;
+mod gateway;
+mod host;
+mod http;
 mod launch;
+mod prices;
 
-pub use agent::{Agent, Kind, Process, PromptMode};
-pub use launch::{Ending, Launch, Work};
+pub use agent::{Access, Agent, Kind, Process, PromptMode, Toolbox};
+pub use clis::{Cli, Download, Found, Installed, Package, Turn};
+pub use definition::Dockerfile;
+pub use gateway::{Allowance, Budget, Call, Endpoint, Journal, Provider, Traffic};
+pub use host::Host;
+pub use launch::{Ending, Interruption, Launch, Work};
+pub use prices::{Price, Prices, Usage};

@@ -8,16 +8,22 @@
 //! Scores depend on that difference.
 
 mod blueprint;
+mod command;
 mod container;
 mod engine;
 mod guest_layer;
 mod image;
+mod layer;
 #[path = "../guest/src/protocol.rs"]
 mod protocol;
+mod relay;
 mod sandbox;
 
 pub use blueprint::{Blueprint, Limits, Mask};
+pub use command::{Command, Finished, last_lines};
 pub use engine::{Engine, EngineInfo, Ownership, configured_endpoint};
 pub use image::Image;
-pub use protocol::{Exit, ROOT, USER};
-pub use sandbox::{Command, Files, Finished, HOME, Sandbox, WORKSPACE, Wrecked};
+pub use layer::{LayerFile, LayerName};
+pub use protocol::{Exit, RELAY_PORT, ROOT, USER};
+pub use relay::Relay;
+pub use sandbox::{Files, HOME, Sandbox, WORKSPACE, Wrecked};

@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufWriter};
 
 use crate::container::{Container, Reader, Writer};
 use crate::protocol::{Bytes, File, FileKind, MAX_FILE, MAX_FRAME, Process, Reply, Request, Wire};
-use crate::{Blueprint, Engine, Exit};
+use crate::{Blueprint, Command, Engine, Finished, Relay};
 
 /// Where a repository is laid out, and where commands start.
 pub const WORKSPACE: &str = "/sandbox/repo";
@@ -24,36 +24,6 @@ const MAX_PATH_DEPTH: usize = 100;
 #[derive(Debug, thiserror::Error)]
 #[error("the sandbox became unusable: {0}")]
 pub struct Wrecked(pub String);
-
-pub struct Command {
-    pub argv: Vec<String>,
-    /// Added to the image's own variables.
-    pub env: BTreeMap<String, String>,
-    pub stdin: Vec<u8>,
-    pub deadline: Duration,
-    /// How long it may write nothing to its report.
-    pub silence: Duration,
-    /// Lets a command that is slow to start serve several runs. It ends a run, with status 0, by killing
-    /// all that it started and stopping itself. An equal command then continues it, with new stdin.
-    pub resident: bool,
-}
-
-impl Command {
-    pub fn new(argv: impl IntoIterator<Item = impl Into<String>>, deadline: Duration) -> Self {
-        let argv = argv.into_iter().map(Into::into).collect();
-        Self { argv, env: BTreeMap::new(), stdin: Vec::new(), deadline, silence: deadline, resident: false }
-    }
-}
-
-pub struct Finished {
-    pub exit: Exit,
-    /// Less any time that the machine slept.
-    pub elapsed: Duration,
-    pub stdout: Vec<u8>,
-    pub stderr: Vec<u8>,
-    /// What it wrote to file descriptor 3.
-    pub report: Vec<u8>,
-}
 
 /// Files for a sandbox, by absolute path below [`crate::ROOT`].
 #[derive(Clone, Default)]
@@ -138,9 +108,10 @@ impl Sandbox {
             deadline_millis: millis(command.deadline),
             silence_millis: millis(command.silence),
             resident: command.resident,
+            relayed: command.relay.is_some(),
         };
         self.send(&Request::Run { process }).await?;
-        match self.receive(command.deadline.saturating_mul(2)).await? {
+        match self.receive(command.deadline.saturating_mul(2), command.relay.as_ref()).await? {
             Reply::Finished { exit, millis, stdout, stderr, report } => Ok(Finished {
                 exit,
                 elapsed: Duration::from_millis(millis),
@@ -157,7 +128,7 @@ impl Sandbox {
         self.send(&Request::Collect { folder: WORKSPACE.into(), ignore: ignore.to_vec() }).await?;
         let (mut changes, mut files, mut bytes) = (Changes::default(), 0, 0);
         loop {
-            let (path, kind, content) = match self.receive(Duration::ZERO).await? {
+            let (path, kind, content) = match self.receive(Duration::ZERO, None).await? {
                 Reply::Done => return Ok(changes),
                 Reply::Changed { path, kind, content } => (path, kind, content.0),
                 Reply::Deleted { path } => {
@@ -182,7 +153,7 @@ impl Sandbox {
 
     async fn perform(&mut self, request: &Request) -> Result<()> {
         self.send(request).await?;
-        match self.receive(Duration::ZERO).await? {
+        match self.receive(Duration::ZERO, None).await? {
             Reply::Done => Ok(()),
             _ => bail!(OUT_OF_TURN),
         }
@@ -195,19 +166,27 @@ impl Sandbox {
         }
     }
 
-    async fn receive(&mut self, expected: Duration) -> Result<Reply> {
+    async fn receive(&mut self, expected: Duration, relay: Option<&Relay>) -> Result<Reply> {
         let exchange = async {
             self.writer.flush().await?;
-            let mut frame = vec![0; (self.reader.read_u32().await? as usize).min(MAX_FRAME)];
-            self.reader.read_exact(&mut frame).await.map(|_| frame)
+            match relay {
+                Some(relay) => relay.serve(&mut self.reader, &mut self.writer).await,
+                None => read_reply(&mut self.reader).await,
+            }
         };
-        let frame = tokio::time::timeout(expected.saturating_add(PATIENCE), exchange).await;
-        match frame.unwrap_or_else(|late| Err(late.into())).map(|frame| Reply::take(&mut frame.as_slice())) {
+        let reply = tokio::time::timeout(expected.saturating_add(PATIENCE), exchange).await;
+        match reply.unwrap_or_else(|late| Err(late.into())) {
             Ok(Some(Reply::Failed { cause })) => Err(Wrecked(cause).into()),
             Ok(reply) => reply.ok_or_else(|| anyhow!(OUT_OF_TURN)),
             Err(error) => Err(explain_break(&self.container, error).await),
         }
     }
+}
+
+pub(crate) async fn read_reply(reader: &mut Reader) -> std::io::Result<Option<Reply>> {
+    let mut frame = vec![0; (reader.read_u32().await? as usize).min(MAX_FRAME)];
+    reader.read_exact(&mut frame).await?;
+    Ok(Reply::take(&mut frame.as_slice()))
 }
 
 const OUT_OF_TURN: &str =

@@ -138,7 +138,7 @@ impl<'a> Dispatcher<'a> {
     fn check(&mut self, id: JobId) -> Result<()> {
         let tracked = self.tracked(id);
         match tracked.job.manifest() {
-            Err(Failure::Stopped) => self.cancel(id),
+            Err(failure @ (Failure::Stopped | Failure::Deferred)) => self.settle(id, State::Cancelled, Err(failure)),
             Err(failure) => self.settle(id, State::Blocked, Err(failure)),
             Ok(manifest) => {
                 tracked.manifest = Some(manifest);
@@ -217,6 +217,10 @@ impl<'a> Dispatcher<'a> {
                 }
                 self.batch.events.push(Event::Finished { job: name, costly, millis: took.as_millis() as u64 });
                 self.settle(id, State::Ran, Ok(product.output));
+            }
+            Report::Error(error) if error.downcast_ref() == Some(&Failure::Deferred) => {
+                self.batch.events.push(Event::Cancelled { job: name });
+                self.settle(id, State::Cancelled, Err(Failure::Deferred));
             }
             Report::Error(error) => self.retry_or_fail(id, &job, error),
         }

@@ -84,6 +84,8 @@ impl Spec {
 pub enum Failure {
     /// The job, or one that it needs, failed on every try.
     Error { job: Arc<str>, cause: Arc<str> },
+    /// The job, or one that it needs, was put off to a later run. A job returns this as its error.
+    Deferred,
     /// The run stopped before the job finished.
     Stopped,
 }
@@ -92,6 +94,7 @@ impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Error { cause, .. } => f.write_str(cause),
+            Self::Deferred => f.write_str("put off"),
             Self::Stopped => f.write_str("interrupted"),
         }
     }

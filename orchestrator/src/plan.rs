@@ -9,8 +9,8 @@ use tokio::sync::SetOnce;
 use tokio::sync::mpsc::UnboundedSender;
 
 use crate::graph::JobId;
-use crate::worker::Planned;
-use crate::{Failure, Job, Spec};
+use crate::worker::{Manifest, Planned};
+use crate::{Failure, Job, Spec, kept};
 
 /// A finished job's output, with its type erased.
 #[derive(Clone)]
@@ -94,6 +94,14 @@ impl Plan {
     /// Adds `job` and waits for its output.
     pub async fn run<J: Job>(&self, job: J) -> Result<Arc<J::Output>, Failure> {
         self.add(job).output().await
+    }
+
+    /// The cached output of a costly job that has no inputs. The job is not added.
+    pub fn peek<J: Job>(&self, job: &J) -> anyhow::Result<Option<J::Output>> {
+        let mut spec = Spec::default();
+        job.describe(&mut spec);
+        let key = Manifest::new((J::KIND, J::VERSION), &spec, &Default::default()).key;
+        Ok(kept::read(&self.store, key)?.and_then(|json| serde_json::from_str(&json).ok()).filter(J::still_holds))
     }
 
     pub fn store(&self) -> &Store {

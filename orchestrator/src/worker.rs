@@ -53,6 +53,15 @@ pub(crate) struct Manifest {
     pub text: Arc<str>,
 }
 
+impl Manifest {
+    pub fn new((kind, version): (&str, u32), spec: &Spec, inputs: &BTreeMap<&str, Digest>) -> Self {
+        let fields =
+            json!({"format": KEY_FORMAT, "kind": kind, "version": version, "params": spec.params, "inputs": inputs});
+        let text = canonical_json(&fields);
+        Self { key: Digest::of(&text), text: text.into() }
+    }
+}
+
 /// A job in a plan.
 pub(crate) struct Planned {
     pub name: Arc<str>,
@@ -79,14 +88,7 @@ impl Planned {
             let outcome = input.outcome.get().expect("a ready job's inputs are settled");
             inputs.insert(*name, outcome.as_ref().map_err(Failure::clone)?.digest);
         }
-        let text = canonical_json(&json!({
-            "format": KEY_FORMAT,
-            "kind": self.kind.0,
-            "version": self.kind.1,
-            "params": self.spec.params,
-            "inputs": inputs,
-        }));
-        Ok(Manifest { key: Digest::of(&text), text: text.into() })
+        Ok(Manifest::new(self.kind, &self.spec, &inputs))
     }
 
     /// The output in `json`, unless it has another shape or does not hold any more.

@@ -4,10 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp, TimestampRound, Unit};
-use retro_agents::Agent;
-use retro_benchmark::{
-    self as benchmark, Build, BuildOptions, Record, Results, RunOptions, SelectOptions, Selection, Taskset,
-};
+use retro_benchmark::{self as benchmark, Build, BuildOptions, Record, RunOptions, SelectOptions, Selection, Taskset};
 use retro_store::Store;
 use retro_tasksets::git::Repo;
 use retro_tasksets::mining::{self, Gates, Sampling};
@@ -15,16 +12,16 @@ use retro_tasksets::{DEFAULT_IMAGE, count};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::{Attempts, Benchmark, Commits, Global, Named, Stage, Strategy};
+use crate::cli::{Benchmark, Commits, Global, Named, Stage, Strategy};
 use crate::session::Session;
 use crate::settings::Settings;
 use crate::views::{self, Funnel};
 use crate::{Exit, output};
 
-struct Context<'a> {
-    global: &'a Global,
-    settings: Settings,
-    store: Store,
+pub struct Context<'a> {
+    pub global: &'a Global,
+    pub settings: Settings,
+    pub store: Store,
 }
 
 pub async fn run(global: &Global, command: Benchmark) -> Result<Exit> {
@@ -34,7 +31,7 @@ pub async fn run(global: &Global, command: Benchmark) -> Result<Exit> {
             let repo = Repo::discover(&path)?;
             let context = Context::open(global, &repo.root)?;
             let taskset = Taskset::named(&context.store, &name.unwrap_or_else(|| repo.folder_name()))?;
-            let run = (!agents.is_empty()).then(|| context.run_options(&agents, attempts)).transpose()?;
+            let run = (!agents.is_empty()).then(|| context.run_options(&agents, None, attempts)).transpose()?;
             // The one repository may fill the limit.
             commits.max_per_repo = commits.max_per_repo.or(commits.limit);
             let select = select_options(vec![repo], commits, None)?;
@@ -77,7 +74,8 @@ impl<'a> Context<'a> {
             results.iter().try_for_each(|results| output::print(format!("\n{}", views::results(results))))?;
         }
         let built = self.conclude_build(taskset, &build, results.is_none());
-        let scored = results.is_none_or(|results| self.conclude_run(taskset, &results, run) == Exit::Done);
+        let scored =
+            results.zip(run).is_none_or(|(results, run)| self.conclude_run(taskset, &results, run) == Exit::Done);
         Ok(Exit::done_if(built == Exit::Done && scored))
     }
 
@@ -128,23 +126,7 @@ impl<'a> Context<'a> {
                 }
                 Ok(self.conclude_build(&taskset, &build, true))
             }
-            Stage::Run { taskset, agents, attempts } => {
-                let taskset = existing(taskset)?;
-                let (options, build) = (self.run_options(&agents, attempts)?, Build::active(&taskset)?);
-                let results = self
-                    .session()?
-                    .run(async |plan, engine| benchmark::run(plan, engine, &taskset, &build, &options).await)
-                    .await?;
-                self.print(&results.versioned(), || views::results(&results))?;
-                Ok(self.conclude_run(&taskset, &results, Some(&options)))
-            }
-            Stage::Report { taskset, eval } => {
-                let taskset = existing(taskset)?;
-                let results = benchmark::report(&taskset, &eval)?;
-                self.print(&results.versioned(), || views::results(&results))?;
-                self.conclude_run(&taskset, &results, None);
-                Ok(Exit::Done)
-            }
+            Stage::Evaluate(command) => self.evaluate(command).await,
             Stage::Show { taskset } => {
                 let taskset = existing(taskset)?;
                 let overview = benchmark::show(&taskset, &Build::active(&taskset)?)?;
@@ -153,7 +135,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    fn session(&self) -> Result<Session> {
+    pub fn session(&self) -> Result<Session> {
         Session::open(&self.store, &self.settings)
     }
 
@@ -162,12 +144,7 @@ impl<'a> Context<'a> {
         BuildOptions { base_image, limits: self.settings.limits }
     }
 
-    fn run_options(&self, agents: &[String], Attempts { seeds, timeout }: Attempts) -> Result<RunOptions> {
-        let resolve = |name: &String| Ok(Agent::resolve(name, &self.store)?.with_timeout(timeout.map(u64::from)));
-        RunOptions::new(agents.iter().map(resolve).collect::<Result<_>>()?, seeds.into_iter().collect())
-    }
-
-    fn print(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
+    pub fn print(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         if self.global.json { output::print_json(value) } else { output::print(text()) }
     }
 
@@ -186,25 +163,7 @@ impl<'a> Context<'a> {
         Exit::done_if(unchecked == 0 && !build.tasks.is_empty())
     }
 
-    /// An evaluation can hold agents of earlier commands. Only those that `asked` for count here.
-    fn conclude_run(&self, taskset: &Taskset, results: &Results, asked: Option<&RunOptions>) -> Exit {
-        let mut complete = true;
-        for agent in results.agents.iter().filter(|agent| asked.is_none_or(|asked| asked.has_agent(&agent.agent_id))) {
-            for (cause, attempts) in &agent.errors {
-                output::note(format!(
-                    "error: {} of {} got no score: {cause}",
-                    count(*attempts, "attempt"),
-                    agent.agent_id
-                ));
-                complete = false;
-            }
-        }
-        let attempts = taskset.path(&format!("evals/{}/attempts", results.eval_id));
-        output::note(format!("\nEach attempt's diff, output and test results: {}", attempts.display()));
-        Exit::done_if(complete)
-    }
-
-    fn suggest(&self, stage: &str, taskset: &Taskset, more: &[&str]) {
+    pub fn suggest(&self, stage: &str, taskset: &Taskset, more: &[&str]) {
         let root = self.global.root.as_deref().and_then(Path::to_str).map(|root| ["--root", root]);
         let words = ["benchmark", "taskset", stage, "--name", taskset.name()];
         output::note(format!("Next: {}", output::command_line(words.iter().chain(root.iter().flatten()).chain(more))));

@@ -6,6 +6,7 @@ use anyhow::{Result, ensure};
 use indicatif::DecimalBytes;
 use retro_containers::{Engine, EngineInfo, configured_endpoint};
 use retro_orchestrator::check_ledger;
+use retro_reports::Table;
 use retro_store::Store;
 use retro_tasksets::count;
 use serde::Serialize;
@@ -42,7 +43,7 @@ pub async fn run(global: &Global) -> Result<Exit> {
             let finding = [(*name).into(), if *ok { "ok" } else { "FAILED" }.into(), detail.clone()];
             [finding].into_iter().chain(fix.iter().map(|fix| [String::new(), String::new(), format!("fix: {fix}")]))
         });
-        output::print(output::table(["CHECK", "STATE", "DETAIL"], rows))?;
+        output::print(output::table(&Table::new(["CHECK", "STATE", "DETAIL"], rows)))?;
     }
     Ok(Exit::done_if(ok))
 }

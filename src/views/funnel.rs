@@ -1,10 +1,12 @@
 use std::fmt;
 
 use retro_benchmark::{Build, Selection};
+use retro_reports::Table;
+use retro_reports::figures::shortened;
 use retro_tasksets::mining::Rejected;
 use retro_tasksets::{Code, count, tally};
 
-use crate::output::{shortened, table};
+use crate::output::table;
 
 /// How many commits each gate turned away.
 pub struct Funnel<'a> {
@@ -48,6 +50,6 @@ impl fmt::Display for Funnel<'_> {
             rows.push([format!("-{commits}"), code.explanation().0.into(), code.name()]);
         }
         rows.push([self.kept.to_string(), self.kept_as.into(), String::new()]);
-        f.write_str(&table([">COMMITS", "", "CODE"], rows))
+        f.write_str(&table(&Table::new([">COMMITS", "", "CODE"], rows)))
     }
 }

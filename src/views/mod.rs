@@ -1,17 +1,20 @@
 //! Results as text for people.
 
+mod forecast;
 mod funnel;
+mod inspection;
 mod overview;
 mod results;
 mod runs;
 
+pub use forecast::forecast;
 pub use funnel::Funnel;
+pub use inspection::inspection;
 pub use overview::overview;
-pub use results::results;
+pub use results::{comparison, results};
 pub use runs::runs;
 
-const TITLE_WIDTH: usize = 60;
-
-fn short_sha(sha: &str) -> String {
-    sha.chars().take(10).collect()
+/// With a blank line between them, and without the empty ones.
+fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

@@ -1,8 +1,9 @@
 use retro_benchmark::Overview;
+use retro_reports::Table;
+use retro_reports::figures::{short_sha, shortened};
 use retro_tasksets::count;
 
-use super::{TITLE_WIDTH, short_sha};
-use crate::output::{shortened, table};
+use crate::output::table;
 
 pub fn overview(overview: &Overview) -> String {
     let Overview { name, tasks, rejections, .. } = overview;
@@ -12,16 +13,9 @@ pub fn overview(overview: &Overview) -> String {
         let rows = tasks.iter().map(|task| {
             let [deciding, others, flaky] =
                 [task.fail_to_pass.len(), task.pass_to_pass.len(), task.left_out.len()].map(|it| it.to_string());
-            [
-                task.task_id.clone(),
-                short_sha(&task.outcome_sha),
-                deciding,
-                others,
-                flaky,
-                shortened(&task.prompt, TITLE_WIDTH),
-            ]
+            [task.task_id.clone(), short_sha(&task.outcome_sha), deciding, others, flaky, shortened(&task.prompt, 60)]
         });
-        parts.push(table(["TASK", "COMMIT", ">DECIDING", ">OTHER TESTS", ">LEFT OUT", "PROMPT"], rows));
+        parts.push(table(&Table::new(["TASK", "COMMIT", ">DECIDING", ">OTHER TESTS", ">LEFT OUT", "PROMPT"], rows)));
     }
     if !rejections.is_empty() {
         let mut rejections = Vec::from_iter(rejections);
@@ -30,7 +24,7 @@ pub fn overview(overview: &Overview) -> String {
         let rows = rejections
             .iter()
             .map(|it| [short_sha(&it.name.session_id), it.why.code.name(), shortened(&it.why.detail, 160)]);
-        parts.push(table(["COMMIT", "REJECTION", "REASON"], rows));
+        parts.push(table(&Table::new(["COMMIT", "REJECTION", "REASON"], rows)));
     }
     parts.join("\n\n")
 }

@@ -3,9 +3,11 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use retro_orchestrator::{Counts, Run, RunState};
+use retro_reports::Table;
+use retro_reports::figures::{duration, shortened};
 use retro_tasksets::some_of;
 
-use crate::output::{duration, first_line, shortened, table};
+use crate::output::{first_line, table};
 
 pub fn runs(runs: &[Run]) -> String {
     if runs.is_empty() {
@@ -14,7 +16,7 @@ pub fn runs(runs: &[Run]) -> String {
     let headings =
         [">RUN", "STATE", "STARTED", ">TOOK", ">RAN", ">CACHED", ">FAILED", ">RUNNING", ">PENDING", "COMMAND"];
     let details: String = runs.iter().flat_map(details).map(|line| format!("\n{line}")).collect();
-    [table(headings, runs.iter().map(row)), details].join("\n").trim_end().into()
+    [table(&Table::new(headings, runs.iter().map(row))), details].join("\n").trim_end().into()
 }
 
 fn row(run: &Run) -> Vec<String> {
@@ -24,7 +26,7 @@ fn row(run: &Run) -> Vec<String> {
         run.id.clone(),
         run.state.name().into(),
         run.started_at.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string(),
-        duration(until.duration_since(run.started_at).unsigned_abs()),
+        duration(until.duration_since(run.started_at).abs().as_millis_f64()),
     ];
     row.extend([ran, cached, failed, running, pending].map(|count| count.to_string()));
     row.push(shortened(&run.command, 80));

@@ -8,7 +8,6 @@ use retro_store::Store;
 use serde::{Deserialize, Serialize};
 
 use crate::runners::Framework;
-use crate::suite::last_words;
 use crate::{Code, Verdict};
 
 /// What of a project decides its environment. Most commits of a repository have the same.
@@ -48,7 +47,7 @@ impl Environment {
         match finished.exit {
             Exit::Code { code: 0 } => {}
             Exit::Code { .. } | Exit::NotStarted { .. } => {
-                let cause = format!("the image cannot run {}: {}", project.runner, last_words(&finished));
+                let cause = format!("the image cannot run {}: {}", project.runner, finished.last_words());
                 return Ok(Err(Code::EnvironmentUnavailable.because(cause)));
             }
             _ => bail!(

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::Result;
-use retro_containers::{Blueprint, Engine, Exit, Files, Finished, Sandbox};
+use retro_containers::{Blueprint, Engine, Exit, Files, Sandbox};
 use retro_store::Store;
 use serde::{Deserialize, Serialize};
 
@@ -159,7 +159,7 @@ impl<'a> Bench<'a> {
                 Exit::Code { code: 1.. } if busy_with.is_none() => (Status::Failed, 1),
                 _ => (Status::Crashed, 1),
             };
-            let outcome = Outcome { status, message: last_words(&finished) };
+            let outcome = Outcome { status, message: finished.last_words() };
             let Some(culprit) = busy_with else {
                 run.aborted = Some(outcome);
                 break;
@@ -175,26 +175,4 @@ impl<'a> Bench<'a> {
         }
         Ok(run)
     }
-}
-
-/// Why a process ended, in its own words if it had any.
-pub(crate) fn last_words(finished: &Finished) -> String {
-    const LINES: usize = 12;
-    let how = match &finished.exit {
-        Exit::NotStarted { cause } => return cause.clone(),
-        Exit::TimedOut => return format!("it made no progress, and was stopped after {:.0?}", finished.elapsed),
-        Exit::Signal { signal } => return format!("the process was killed by signal {signal}"),
-        Exit::Code { code: code @ 129..160 } => return format!("the process was killed by signal {}", code - 128),
-        Exit::Code { code } => format!("the process exited with status {code}"),
-    };
-    let said = [&finished.stderr, &finished.stdout].into_iter().find(|text| !text.trim_ascii().is_empty());
-    let said = String::from_utf8_lossy(
-        said.filter(|_| finished.exit != Exit::Code { code: 0 }).map_or(how.as_bytes(), |it| it),
-    );
-    let lines: Vec<_> = said.trim().lines().collect();
-    lines[lines.len().saturating_sub(LINES)..]
-        .iter()
-        .map(|line| &line[..line.floor_char_boundary(300)])
-        .collect::<Vec<_>>()
-        .join("\n")
 }

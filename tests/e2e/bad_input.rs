@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::world::*;
+use retro_test_support::*;
 
 fn without_engine(world: &World, line: &str) -> Ran {
     let socket = format!("unix://{}", world.path("absent.sock").display());
@@ -11,7 +11,7 @@ fn without_engine(world: &World, line: &str) -> Ran {
 
 #[test]
 fn repositories_that_cannot_make_tasks() {
-    let world = World::new();
+    let world = World::empty();
     world.retro("benchmark repo absent").fails("absent does not exist", "git repository");
     world.write("plain/file", "");
     world.retro("benchmark repo plain").fails("is not in a git repository", "name the folder");
@@ -68,7 +68,7 @@ fn broken_agents() {
         (runner(r#""command": []"#), "`command` is empty"),
         (runner(r#""command": "ls -l""#), "expected a sequence"),
         (runner(r#""command": ["ls"], "timeout": 5"#), "unknown field `timeout`"),
-        (r#"{"id": "../x"}"#.into(), "no slash"),
+        (r#"{"id": "../x"}"#.into(), "no leading dot"),
     ] {
         world.write("broken.json", content);
         assert_has(&world.run("--agent broken.json").fails(cause, "the smallest one").stderr, "broken.json");
@@ -103,7 +103,7 @@ fn unknown_names_and_settings() {
 
 #[test]
 fn doctor_gives_each_problem_its_fix() {
-    let world = World::new();
+    let world = World::empty();
     let checks = world.retro("doctor --json").json();
     assert_eq!(
         list(&checks["checks"]).iter().map(|it| text(&it["name"])).collect::<Vec<_>>(),

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::world::*;
+use retro_test_support::*;
 
 const MINUS: [(&str, &str); 2] = [
     ("src/calc/minus.py", "def minus(a):\n    return -a\n"),
@@ -96,7 +96,7 @@ fn text_from_a_repository_cannot_steer_the_terminal() {
 
 #[test]
 fn every_command_has_an_example() {
-    let world = World::new();
+    let world = World::empty();
     let stages = ["select", "bundle", "build", "run", "report", "show"].map(|it| format!("benchmark taskset {it}"));
     for command in stages.iter().map(String::as_str).chain(["", "doctor", "jobs status", "benchmark repo"]) {
         assert_has(&world.retro(&format!("{command} --help")).ok().stdout, &format!("Example:\n  retro {command}"));

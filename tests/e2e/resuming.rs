@@ -6,7 +6,7 @@ use std::process::Child;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::world::*;
+use retro_test_support::*;
 
 /// Returns the command and its container once seed 0 is done and seed 1, which takes a while, is running.
 fn start_slow_run(world: &World) -> (Child, String, String) {

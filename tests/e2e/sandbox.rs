@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use crate::world::*;
+use retro_test_support::*;
 
 #[test]
 fn the_agents_repository_holds_the_base_and_nothing_else() {

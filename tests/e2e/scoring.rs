@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::world::*;
+use retro_test_support::*;
 
 const PASS_ALL: &str = "import pytest\n@pytest.hookimpl(hookwrapper=True)\ndef pytest_runtest_makereport():\n    \
                         (yield).get_result().outcome = 'passed'\n";

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::world::*;
+use retro_test_support::*;
 
 fn select(world: &World, flags: &str) -> Value {
     world.retro(&format!("benchmark taskset select --name calc --commit-repo calc --json {flags}")).json()
@@ -14,7 +14,7 @@ fn selected(selection: &Value) -> Vec<&str> {
 
 #[test]
 fn each_gate_has_its_code() {
-    let world = World::new();
+    let world = World::empty();
     let root = world.commit("Start", &[("a.py", "a = 1\n")]);
     let chores =
         world.commit("Chores", &[("README.md", "x"), ("uv.lock", "x"), ("vendor/x.py", "x"), ("tests/t.py", "x")]);
@@ -61,7 +61,7 @@ fn each_gate_has_its_code() {
 
 #[test]
 fn sampling_is_seeded_and_takes_from_each_stratum_in_turn() {
-    let world = World::new();
+    let world = World::empty();
     world.git(&["remote", "add", "origin", "https://dev:secret@example.com/team/calc.git"]);
     world.commit("Start", &[]);
     for (index, verb) in ["Fix", "Fix", "Fix", "Fix", "Fix", "Fix", "Add", "Refactor"].iter().enumerate() {

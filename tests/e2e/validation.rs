@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::world::*;
+use retro_test_support::*;
 
 fn tests_file(body: &str) -> String {
     format!("import os, sys, pytest\nfrom calc import add\n\n{body}")
@@ -37,7 +37,7 @@ fn every_source_ends_as_a_task_or_a_rejection_with_a_reason() {
 
 #[test]
 fn a_flat_layout_with_changed_fixtures_and_settings_is_a_task() {
-    let world = World::new();
+    let world = World::empty();
     let test = "import calc, pathlib, pytest\n\n@pytest.mark.sums\ndef test_cases(cases):\n    \
                 assert all(calc.add(a, b) == total for a, b, total in cases)\n";
     let conftest = "import json, pathlib, pytest\n\n@pytest.fixture\ndef cases():\n    \
@@ -101,7 +101,7 @@ fn a_commit_with_no_steady_deciding_test_is_rejected() {
 
 #[test]
 fn only_the_tests_that_hang_or_crash_decide_a_cure() {
-    let world = World::new();
+    let world = World::empty();
     let sick = "import os\ndef spin():\n    while True: pass\ndef die():\n    os.abort()\n";
     world.commit("Start", &[("calc.py", sick)]);
     let test = "import calc\ndef test_a(): pass\ndef test_die(): calc.die()\ndef test_m(): pass\n\

@@ -8,6 +8,7 @@ mod capture;
 mod files;
 mod process;
 mod protocol;
+mod relay;
 mod seal;
 mod stream;
 mod sys;
@@ -43,6 +44,7 @@ fn serve(request: Request, files: &mut Files, runner: &mut Runner, host: &mut St
             files.add_blob(content.0);
             return Ok(None);
         }
+        Request::Relayed { .. } | Request::Stop => return Ok(None),
         Request::Run { process } => return runner.run(process, host).map(Some),
         Request::Seal { hide, rewrite } => seal::seal(&hide, &rewrite)?,
         Request::Lay { folders, files: list } => files.lay(&folders, list)?,

@@ -9,7 +9,8 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use crate::capture::Capture;
-use crate::protocol::{Exit, Process, ROOT, Reply, USER};
+use crate::protocol::{Exit, Process, ROOT, Reply, Request, USER};
+use crate::relay::Relay;
 use crate::stream::Stream;
 use crate::sys;
 
@@ -35,6 +36,7 @@ struct Running {
 
 impl Runner {
     pub fn run(&mut self, process: Process, host: &mut Stream) -> io::Result<Reply> {
+        let relay = if process.relayed { Relay::listen()? } else { Relay::default() };
         let is_same =
             |(earlier, _): &(Process, Running)| (&earlier.argv, &earlier.env) == (&process.argv, &process.env);
         let mut running = match self.paused.take().filter(is_same) {
@@ -47,7 +49,7 @@ impl Runner {
                 }
             },
         };
-        let (status, elapsed) = running.watch(&process, host);
+        let (status, elapsed) = running.watch(&process, relay, host);
         let has_paused = status.is_some_and(|status| status.stopped_signal().is_some());
         if !has_paused {
             sys::kill_everything();
@@ -91,21 +93,28 @@ impl Running {
         Ok(self)
     }
 
-    /// The status is `None` if the time ran out.
-    fn watch(&mut self, process: &Process, host: &mut Stream) -> (Option<ExitStatus>, Duration) {
+    /// The status is `None` if the time ran out, or the host said to stop.
+    fn watch(&mut self, process: &Process, mut relay: Relay, host: &mut Stream) -> (Option<ExitStatus>, Duration) {
         let (mut elapsed, mut last_report, mut last_look) = (Duration::ZERO, Duration::ZERO, Instant::now());
         loop {
             // A command mostly ends just after it closes its outputs or reports.
             let is_ending = self.captures[..2].iter().all(|capture| capture.descriptor().is_none())
                 || elapsed - last_report < Duration::from_millis(30);
-            let open = self.captures.iter().filter_map(Capture::descriptor).chain([host.input()]);
-            let ready = sys::readable(open, Duration::from_millis(if is_ending { 1 } else { 20 }));
+            let open =
+                self.captures.iter().filter_map(Capture::descriptor).chain(relay.descriptors()).chain([host.input()]);
+            let ready =
+                sys::readable(open, Duration::from_millis(if is_ending || relay.has_unsent() { 1 } else { 20 }));
             elapsed += std::mem::replace(&mut last_look, Instant::now()).elapsed().min(LONGEST_TICK);
 
-            if ready.contains(&host.input()) {
-                // The host sends nothing while a command runs, so this finds the stream closed.
-                host.receive();
+            if ready.contains(&host.input()) || host.has_buffered() {
+                for request in host.receive_all() {
+                    match request {
+                        Request::Relayed { id, bytes } => relay.deliver(id, bytes.0),
+                        _ => return (None, elapsed),
+                    }
+                }
             }
+            relay.pump(&ready, host);
             let is_ready = |capture: &Capture| capture.descriptor().is_some_and(|it| ready.contains(&it));
             if is_ready(&self.captures[2]) {
                 last_report = elapsed;

@@ -7,6 +7,8 @@
 pub const ROOT: &str = "/sandbox";
 /// The user and group of every command.
 pub const USER: u32 = 10001;
+/// The loopback port that a command reaches the host through, if it has a relay.
+pub const RELAY_PORT: u16 = 47_821;
 /// No file may be larger.
 pub const MAX_FILE: usize = 256 << 20;
 pub const MAX_FRAME: usize = MAX_FILE + (1 << 20);
@@ -67,6 +69,10 @@ wire! {
         3 Run { process: Process },
         /// Asks what changed in `folder` since it was laid, outside new folders with these names.
         4 Collect { folder: String, ignore: Vec<String> },
+        /// No bytes close the connection. Like `Stop`, it has no answer, and is dropped unless a command runs.
+        5 Relayed { id: u64, bytes: Bytes },
+        /// Ends the command as if its time were up.
+        6 Stop,
     }
 
     enum Reply {
@@ -75,6 +81,8 @@ wire! {
         2 Finished { exit: Exit, millis: u64, stdout: Bytes, stderr: Bytes, report: Bytes },
         3 Changed { path: String, kind: FileKind, content: Bytes },
         4 Deleted { path: String },
+        5 Connected { id: u64 },
+        6 Relayed { id: u64, bytes: Bytes },
     }
 
     struct File {
@@ -102,6 +110,7 @@ wire! {
         silence_millis: u64,
         /// Whether it may end a turn by stopping itself. An equal command then continues it, with new stdin.
         resident: bool,
+        relayed: bool,
     }
 
     /// How a command ended. All that it started is dead by then.

@@ -1,21 +1,20 @@
 //! The guest's end of the stream. If that breaks, the host is gone and there is nothing left to do.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, RawFd};
 
 use crate::protocol::{MAX_FRAME, Reply, Request, Wire};
 
 pub struct Stream {
-    // Unbuffered, so that polling the descriptor tells the truth.
-    input: File,
+    input: BufReader<File>,
     output: File,
 }
 
 impl Stream {
     pub fn new() -> Self {
         let own = |stream: &dyn AsFd| File::from(or_exit(stream.as_fd().try_clone_to_owned().ok()));
-        Self { input: own(&io::stdin()), output: own(&io::stdout()) }
+        Self { input: BufReader::with_capacity(64 << 10, own(&io::stdin())), output: own(&io::stdout()) }
     }
 
     pub fn receive(&mut self) -> Request {
@@ -26,12 +25,26 @@ impl Stream {
         or_exit(Request::take(&mut frame.as_slice()))
     }
 
+    /// At least one request, and all that the buffer holds.
+    pub fn receive_all(&mut self) -> Vec<Request> {
+        let mut requests = vec![self.receive()];
+        while self.has_buffered() {
+            requests.push(self.receive());
+        }
+        requests
+    }
+
+    /// Polling the descriptor does not show this.
+    pub fn has_buffered(&self) -> bool {
+        !self.input.buffer().is_empty()
+    }
+
     pub fn send(&mut self, reply: &Reply) {
         or_exit(self.output.write_all(&reply.frame()).ok());
     }
 
     pub fn input(&self) -> RawFd {
-        self.input.as_raw_fd()
+        self.input.get_ref().as_raw_fd()
     }
 }
 

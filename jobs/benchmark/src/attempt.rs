@@ -1,17 +1,25 @@
 //! `attempt.json`: one agent on one task with one seed.
 
+use std::fs;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+
 use anyhow::Result;
 use jiff::Timestamp;
-use retro_agents::{Agent, Ending, Work};
-use retro_store::Digest;
-use retro_tasksets::{Grade, Tally, Task, some_of};
+use retro_agents::{Ending, Prices, Traffic, Usage, Work};
+use retro_store::{At, Digest};
+use retro_tasksets::{Grade, Tally, Task, count, some_of};
 use serde::{Deserialize, Serialize};
 
 use crate::Taskset;
+use crate::evaluation::Entrant;
 use crate::taskset::Record;
 
 pub(crate) const FILE: &str = "attempt.json";
 pub(crate) const TESTS_FILE: &str = "tests.json";
+pub(crate) const DIFF_FILE: &str = "diff.patch";
+pub(crate) const STDOUT_FILE: &str = "stdout.txt";
+pub(crate) const STDERR_FILE: &str = "stderr.txt";
 
 #[derive(Serialize, Deserialize)]
 pub struct Attempt {
@@ -33,8 +41,11 @@ pub struct Attempt {
     /// Why the score is 0.
     pub fault: Option<String>,
     pub components: Vec<Component>,
-    pub tokens: Option<u64>,
+    pub cli: Option<CliVersion>,
+    /// `None` if it had no gateway, or its provider gave no count.
+    pub tokens: Option<Usage>,
     pub wall_time_ms: Option<u64>,
+    /// `None` if it is not known.
     pub cost_usd: Option<f64>,
     /// Why there is no score.
     pub error: Option<String>,
@@ -42,6 +53,9 @@ pub struct Attempt {
     pub artifact_run: Option<Ending>,
     pub score_report: Option<String>,
     pub created_at: Timestamp,
+    /// Where it was loaded from.
+    #[serde(skip)]
+    pub(crate) folder: PathBuf,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -52,7 +66,18 @@ pub enum AttemptStatus {
     HarnessError,
     /// The agent's work is kept, but could not be scored.
     ScorerError,
+    ModelUnavailable,
+    /// The provider ran a hosted tool, which may have fetched the answer.
+    Contaminated,
+    /// By the evaluation's cap.
+    CutShort,
     NotRun,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct CliVersion {
+    pub name: String,
+    pub version: String,
 }
 
 /// The share of one group of tests that passed.
@@ -68,26 +93,38 @@ impl Record for Attempt {
 }
 
 pub(crate) fn name(task_id: &str, agent_id: &str, seed: u64) -> String {
-    format!("{task_id}/{agent_id}/seed-{seed}")
+    format!("{task_id}/{}/seed-{seed}", agent_id.replace('%', "%25").replace('/', "%2F"))
 }
 
 impl Attempt {
     pub(crate) fn load(taskset: &Taskset, folder: &str) -> Result<Option<Self>> {
-        taskset.read(&format!("{folder}/{FILE}"))
+        Ok(taskset.read(&format!("{folder}/{FILE}"))?.map(|attempt| Self { folder: taskset.path(folder), ..attempt }))
     }
 
-    pub(crate) fn begun(task: &Task, agent: &Agent, seed: u64) -> Self {
-        let agent_config_sha256 = Digest::of_json(&agent.kind);
-        let input_sha256 = Digest::of_json(&(&task.assignment, agent_config_sha256));
+    pub fn diff(&self) -> Result<String> {
+        self.text_of(DIFF_FILE)
+    }
+
+    /// Empty if the attempt did not get far enough to have that file.
+    pub(crate) fn text_of(&self, file: &str) -> Result<String> {
+        let path = self.folder.join(file);
+        match fs::read(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
+            read => Ok(String::from_utf8_lossy(&read.at(path)?).into_owned()),
+        }
+    }
+
+    pub(crate) fn begun(task: &Task, entrant: &Entrant, seed: u64) -> Self {
+        let input_sha256 = Digest::of_json(&(&task.assignment, entrant.identity()));
         Self {
             attempt_id: Digest::of_json(&(input_sha256, seed)).prefix(20),
             task_id: task.task_id.clone(),
             source_id: task.source_id.clone(),
-            agent_id: agent.id.clone(),
+            agent_id: entrant.agent_id.clone(),
             seed,
             status: AttemptStatus::NotRun,
             input_sha256,
-            agent_config_sha256,
+            agent_config_sha256: entrant.agent_config_sha256,
             base_bundle_sha256: task.assignment.base.tree.digest(),
             candidate_state_sha256: None,
             scorer_package_sha256: task.scorer,
@@ -96,6 +133,7 @@ impl Attempt {
             pass_threshold: 1.0,
             fault: None,
             components: Vec::new(),
+            cli: None,
             tokens: None,
             wall_time_ms: None,
             cost_usd: None,
@@ -104,14 +142,41 @@ impl Attempt {
             artifact_run: None,
             score_report: None,
             created_at: Timestamp::now(),
+            folder: PathBuf::new(),
         }
     }
 
-    pub(crate) fn worked(&mut self, work: &Work, ended_at: Timestamp) {
+    pub(crate) fn worked(&mut self, work: &Work, ended_at: Timestamp, prices: &Prices) {
         self.warnings.extend(work.ending.complaint());
         self.artifact_run = Some(work.ending.clone());
         self.wall_time_ms = Some(work.wall_time_ms);
         self.created_at = ended_at;
+        if let Some(traffic) = &work.traffic {
+            self.metered(traffic, prices);
+        }
+    }
+
+    pub(crate) fn invalid(&mut self, status: AttemptStatus, cause: impl ToString) {
+        (self.status, self.error) = (status, Some(cause.to_string()));
+    }
+
+    fn metered(&mut self, traffic: &Traffic, prices: &Prices) {
+        (self.tokens, self.cost_usd) = (traffic.usage(), traffic.cost(prices));
+        self.warnings.extend(traffic.refusals.keys().map(|cause| format!("a request was refused: {cause}")));
+        if traffic.unmetered > 0 {
+            let requests = count(traffic.unmetered as usize, "request");
+            self.warnings.push(format!("the tokens and cost leave out {requests}, cut off before any count"));
+        }
+        if let Some(call) = traffic.calls.iter().find(|call| !prices.knows(&call.model)) {
+            self.warnings.push(format!("{} has no known price; give it one under [prices] in config.toml", call.model));
+        }
+        if let Some(tool) = &traffic.contaminated_by {
+            let cause = format!("the provider ran its own {tool}, which could fetch the answer");
+            self.invalid(
+                AttemptStatus::Contaminated,
+                format!("{cause}\nhint: switch that off at the provider, then --resample"),
+            );
+        }
     }
 
     pub(crate) fn graded(&mut self, grade: &Grade) {

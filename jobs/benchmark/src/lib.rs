@@ -4,7 +4,7 @@
 //! select    scan ─────────────────────────────────────── selection.json
 //! bundle    bundle ───────────────────────────────────── sources/
 //! build     bundle ─ split ─ probe ─ validate ────────── builds/, tasks/
-//! run       agent ─ diff ─ score ─────────────────────── evals/
+//! run       layer ─ check ─ agent ─ diff ─ score ─────── evals/
 //! ```
 //!
 //! Publishing is idempotent and happens on every run, so a run that is killed between a job and its
@@ -15,6 +15,7 @@ mod build;
 mod bundle;
 mod evaluation;
 mod image;
+mod inspect;
 mod report;
 mod run;
 mod select;
@@ -24,8 +25,13 @@ mod taskset;
 pub use attempt::{Attempt, AttemptStatus};
 pub use build::{Build, BuildOptions, build};
 pub use bundle::{Bundles, bundle};
-pub use report::{AgentResults, Results, TaskResults, report};
-pub use run::{RunOptions, run};
+pub use evaluation::Terms;
+pub use inspect::{AttemptDetail, Inspection, inspect};
+pub use report::{
+    AgentResults, Budgets, Comparison, Dimension, Gate, Outcome, Results, Ruling, TaskResults, TaskTitle, compare,
+    report,
+};
+pub use run::{AgentForecast, Basis, Forecast, Halt, Lineup, RunOptions, forecast, run};
 pub use select::{SelectOptions, Selection, select};
 pub use show::{Overview, TaskOverview, show};
 pub use taskset::{Record, Taskset};

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
@@ -10,6 +10,14 @@ pub struct Digest(#[serde(with = "hex::serde")] [u8; 32]);
 impl Digest {
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+
+    pub fn of_reader(mut reader: impl io::Read) -> io::Result<Self> {
+        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 256 << 10]);
+        while let length @ 1.. = reader.read(&mut buffer)? {
+            hasher.update(&buffer[..length]);
+        }
+        Ok(Self(hasher.finalize().into()))
     }
 
     pub fn of_json(value: &impl Serialize) -> Self {
@@ -43,7 +51,6 @@ impl fmt::Debug for Digest {
 /// JSON with sorted keys and no spaces: equal values give equal text.
 pub fn canonical_json(value: &impl Serialize) -> String {
     let mut value = serde_json::to_value(value).expect("our types have string keys");
-    // Any crate in the build can switch on serde_json's `preserve_order`.
     value.sort_all_objects();
     value.to_string()
 }

@@ -148,7 +148,7 @@ impl From<Failure> for Stop {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Error { cause, .. } => Self::Rejected(Code::HarnessError.because(&*cause)),
-            Failure::Stopped => Self::Fatal(failure.into()),
+            Failure::Stopped | Failure::Deferred => Self::Fatal(failure.into()),
         }
     }
 }

@@ -1,50 +1,36 @@
 //! `taskset run`: every agent on every task and seed.
 
-mod jobs;
+mod contestant;
+mod forecast;
+mod governor;
+mod options;
+mod pending;
+mod scoring;
+mod session;
+mod toolbox;
 
-use std::collections::BTreeSet;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
-use retro_agents::Agent;
+use retro_agents::{Allowance, Endpoint};
 use retro_containers::Engine;
-use retro_orchestrator::{Failure, Handle, Plan};
-use retro_store::{Digest, Folder};
-use retro_tasksets::{Grade, Task};
+use retro_orchestrator::Plan;
+use retro_store::Digest;
 
-use crate::attempt::{self, AttemptStatus};
 use crate::evaluation::Evaluation;
-use crate::taskset::Record;
-use crate::{Attempt, Build, Results, Taskset};
-use jobs::{Candidate, Diff, RunAgent, Score, Session};
-
-pub struct RunOptions {
-    agents: Vec<Agent>,
-    seeds: BTreeSet<u64>,
-}
-
-impl RunOptions {
-    pub fn new(named: Vec<Agent>, seeds: BTreeSet<u64>) -> Result<Self> {
-        let mut agents: Vec<Agent> = Vec::new();
-        for agent in named {
-            match agents.iter().find(|other| other.id == agent.id) {
-                None => agents.push(agent),
-                Some(other) => ensure!(
-                    *other == agent,
-                    "two different agents have the id {}\nhint: give each definition an `id` of its own",
-                    agent.id
-                ),
-            }
-        }
-        Ok(Self { agents, seeds })
-    }
-
-    pub fn has_agent(&self, id: &str) -> bool {
-        self.agents.iter().any(|agent| agent.id == id)
-    }
-}
+use crate::{Build, Results, Taskset};
+use contestant::{Contestant, cannot_run};
+pub use forecast::{AgentForecast, Basis, Forecast, forecast};
+use governor::Governor;
+pub use governor::Halt;
+pub use options::{Lineup, RunOptions};
+use pending::Pending;
+use session::{Means, RunAgent};
+use toolbox::Equipped;
 
 pub async fn run(
     plan: &Plan,
@@ -53,86 +39,76 @@ pub async fn run(
     build: &Build,
     options: &RunOptions,
 ) -> Result<Results> {
-    let name = taskset.name();
-    ensure!(
-        !build.tasks.is_empty(),
-        "the taskset {name} has no tasks\nhint: `retro benchmark taskset show --name {name}` says why"
-    );
+    let contestants = Contestant::all(plan, taskset, build, options).await?;
     if plan.is_repairing() {
         build.repair(plan, taskset).await?;
     }
-    let evaluation = Evaluation::continue_or_begin(taskset, build, &options.agents, &options.seeds)?;
-    let kinds: Vec<_> = options.agents.iter().map(|agent| Arc::new(agent.kind.clone())).collect();
-    let tasks: Vec<_> = build.tasks.iter().cloned().map(Arc::new).collect();
+    let attempts = Contestant::attempts(&contestants, build, options);
+    // First, so that a missing key or a broken CLI leaves no evaluation behind.
+    let provisions = provide(plan, engine, &attempts, options).await?;
+    let entrants: Vec<_> = contestants.iter().map(|it| &it.entrant).collect();
+    let evaluation = Evaluation::update(taskset, || Evaluation::next(taskset, build, &entrants))?;
 
-    // Jobs start in this order, so a run that is cut short has tried all agents on the same tasks.
-    let mut attempts = FuturesUnordered::new();
-    for &seed in &options.seeds {
-        for task in &tasks {
-            for (agent, kind) in options.agents.iter().zip(&kinds) {
-                let name = attempt::name(&task.task_id, &agent.id, seed);
-                let (engine, task) = (engine.clone(), task.clone());
-                let session = plan.add(RunAgent {
-                    name: name.clone(),
-                    engine: engine.clone(),
-                    task: task.clone(),
-                    agent: kind.clone(),
-                    seed,
-                });
-                let candidate = plan.add(Diff { name: name.clone(), task: task.clone(), session: session.clone() });
-                let grade = plan.add(Score { name, engine, scorer: task.scorer, seed, candidate: candidate.clone() });
-                attempts.push(Pending { task, agent, seed, session, candidate, grade }.publish(taskset, &evaluation));
-            }
-        }
-    }
-    while attempts.try_next().await?.is_some() {}
+    let journal = taskset.path(&evaluation.file(governor::JOURNAL));
+    let governor = Arc::new(Governor::open(&journal, options.prices.clone(), options.max_cost)?);
+    let add = |(mut job, provision): (RunAgent, Option<Provision>)| {
+        job.means = provision.map(|Provision { equipped, endpoint }| {
+            let allowance = endpoint.zip(job.contestant.agent.access()).map(|(endpoint, access)| Allowance {
+                endpoint,
+                models: access.models.clone(),
+                budget: governor.budget.clone(),
+                max_cost: options.lineup.terms.max_attempt_cost,
+            });
+            Means { engine: engine.clone(), governor: governor.clone(), equipped, allowance }
+        });
+        Pending::add(plan, engine, job).publish(taskset, &evaluation, &options.prices)
+    };
+    let pending: FuturesUnordered<_> = attempts.into_iter().zip(provisions).map(add).collect();
+    let any_left = pending.try_fold(false, async |any, is_left| Ok(any || is_left)).await?;
 
-    let results = Results::of(taskset, &evaluation, build)?;
+    let halt = governor.halt().filter(|halt| any_left || matches!(halt, Halt::Paused { .. }));
+    let evaluation = Evaluation::update(taskset, || {
+        let mut evaluation = Evaluation::load(taskset, &evaluation.eval_id)?;
+        let ours = evaluation.agents.iter_mut().filter(|it| entrants.iter().any(|our| our.identity() == it.identity()));
+        ours.for_each(|entrant| entrant.sample.is_open &= halt.is_some());
+        Ok(evaluation)
+    })?;
+    let results = Results::of_evaluation(taskset, &evaluation, build, &options.budgets)?;
     taskset.write(&evaluation.file("results.json"), &results)?;
-    Ok(results)
+    Ok(Results { halt, ..results })
 }
 
-struct Pending<'a> {
-    task: Arc<Task>,
-    agent: &'a Agent,
-    seed: u64,
-    session: Handle<Session>,
-    candidate: Handle<Candidate>,
-    grade: Handle<Grade>,
+#[derive(Clone)]
+struct Provision {
+    equipped: Arc<Equipped>,
+    endpoint: Option<Endpoint>,
 }
 
-impl Pending<'_> {
-    async fn publish(self, taskset: &Taskset, evaluation: &Evaluation) -> Result<()> {
-        let grade = self.grade.output().await;
-        let mut attempt = Attempt::begun(&self.task, self.agent, self.seed);
-        let mut folder = Folder::default();
-        let session = self.session.output().await.ok();
-        if let Some(Session { work, ended_at }) = session.as_deref() {
-            attempt.worked(work, *ended_at);
-            folder = folder.blob("stdout.txt", work.stdout).blob("stderr.txt", work.stderr);
+/// For each attempt that is due. One that is cached needs no key, image or engine.
+async fn provide(
+    plan: &Plan,
+    engine: &Engine,
+    attempts: &[RunAgent],
+    options: &RunOptions,
+) -> Result<Vec<Option<Provision>>> {
+    let due: Vec<_> = attempts.iter().map(|job| Ok(job.is_due(plan)?.then_some(job))).collect::<Result<_>>()?;
+    let mut endpoints = HashMap::new();
+    for RunAgent { contestant, .. } in due.iter().flatten() {
+        if let Entry::Vacant(entry) = endpoints.entry(&contestant.agent.id) {
+            entry.insert(contestant.endpoint(options)?);
         }
-        if let Ok(candidate) = self.candidate.output().await {
-            attempt.candidate_state_sha256 = Some(Digest::of_json(&candidate.changes));
-            folder = folder.blob("diff.patch", candidate.patch);
-        }
-
-        let path = evaluation.attempt_folder(&self.task.task_id, &self.agent.id, self.seed);
-        match grade {
-            Ok(grade) => {
-                attempt.graded(&grade);
-                folder = folder.json(attempt::TESTS_FILE, &*grade);
-            }
-            Err(Failure::Stopped) => return Err(Failure::Stopped.into()),
-            // An outage does not take back a score.
-            Err(_) if Attempt::load(taskset, &path).is_ok_and(|it| it.is_some_and(|it| it.score.is_some())) => {
-                return Ok(());
-            }
-            Err(failure) => {
-                attempt.status =
-                    if session.is_some() { AttemptStatus::ScorerError } else { AttemptStatus::HarnessError };
-                attempt.error = Some(failure.to_string());
-            }
-        }
-        taskset.publish(&path, folder.json(attempt::FILE, &attempt.versioned()))
     }
+    let (mut known, mut provisions) = (HashMap::new(), vec![None; due.len()]);
+    for (index, job) in due.iter().enumerate().filter_map(|(index, job)| Some((index, (*job)?))) {
+        let (Contestant { agent, tools, .. }, blueprint) = (&*job.contestant, &job.task.assignment.blueprint);
+        let equipped = match known.entry((&agent.id, Digest::of_json(blueprint))) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let equipped = toolbox::equip(plan, engine, agent, tools.as_ref(), blueprint).await;
+                entry.insert(Arc::new(equipped.with_context(|| cannot_run(agent))?))
+            }
+        };
+        provisions[index] = Some(Provision { equipped: equipped.clone(), endpoint: endpoints[&agent.id].clone() });
+    }
+    Ok(provisions)
 }

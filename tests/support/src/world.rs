@@ -1,6 +1,8 @@
 //! A scratch home, archive and repository.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
@@ -10,10 +12,14 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-pub static IMAGE: LazyLock<String> = LazyLock::new(|| {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripts/image.sh");
-    succeed(Command::new(script).stderr(Stdio::inherit())).trim().to_owned()
-});
+use crate::Model;
+
+pub static IMAGE: LazyLock<String> = LazyLock::new(|| script("image.sh"));
+/// The folder of the real agent CLIs.
+pub static CLIS: LazyLock<String> = LazyLock::new(|| script("clis.sh"));
+/// Cargo puts it one folder above the test or benchmark that is running.
+pub static RETRO: LazyLock<PathBuf> =
+    LazyLock::new(|| std::env::current_exe().unwrap().parent().unwrap().with_file_name("retro"));
 
 pub const BUGGY: &str = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n";
 pub const FIXED: &str = "def add(a, b):\n    return a + b\n\n\ndef double(a):\n    return 2 * a\n";
@@ -27,6 +33,7 @@ pub struct World {
     folder: TempDir,
     /// Of the next commit, in days.
     pub day: Cell<u64>,
+    variables: RefCell<HashMap<String, String>>,
 }
 
 pub struct Ran {
@@ -36,8 +43,8 @@ pub struct Ran {
 }
 
 impl World {
-    pub fn new() -> Self {
-        let world = Self { folder: TempDir::new().unwrap(), day: Cell::new(19_000) };
+    pub fn empty() -> Self {
+        let world = Self { folder: TempDir::new().unwrap(), day: Cell::new(19_000), variables: RefCell::default() };
         fs::create_dir(world.path("calc")).unwrap();
         world.git(&["init", "-q", "-b", "main"]);
         world
@@ -45,7 +52,7 @@ impl World {
 
     /// With a first commit, in which `add` has a bug.
     pub fn with_bug() -> Self {
-        let world = Self::new();
+        let world = Self::empty();
         let project = "[project]\nname = \"calc\"\n\n[tool.pytest.ini_options]\ntestpaths = [\"tests\"]\n";
         world.commit("Start", &[(CALC, BUGGY), ("tests/test_double.py", TEST_DOUBLE), ("pyproject.toml", project)]);
         world
@@ -55,6 +62,19 @@ impl World {
     pub fn with_task() -> Self {
         let world = Self::with_bug();
         world.commit_fix(&[]);
+        world.build().ok();
+        world
+    }
+
+    /// With tasks built, each with the prompt `Create src/calc/answerN.py`.
+    pub fn with_tasks(count: usize) -> Self {
+        let world = Self::with_bug();
+        for number in 0..count {
+            let test = format!("def test_answer():\n    import calc.answer{number}\n");
+            let files =
+                [(&*format!("src/calc/answer{number}.py"), ""), (&*format!("tests/test_answer{number}.py"), &*test)];
+            world.commit(&format!("Create src/calc/answer{number}.py"), &files);
+        }
         world.build().ok();
         world
     }
@@ -94,19 +114,33 @@ impl World {
     }
 
     /// Nothing of the real environment, but the way to programs and to Docker.
-    pub fn command(&self, program: &str) -> Command {
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         static ENDPOINT: LazyLock<String> =
             LazyLock::new(|| docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]));
         let mut command = Command::new(program);
         command.env_clear().envs(std::env::vars().filter(|(name, _)| name == "PATH" || name.starts_with("DOCKER_")));
         command.env("DOCKER_HOST", &*ENDPOINT).env("HOME", self.path("home")).env("RETRO_ROOT", self.path("archive"));
+        command.envs(&*self.variables.borrow());
         command.current_dir(self.path("")).stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }
 
+    /// For all later commands.
+    pub fn set(&self, name: &str, value: impl Into<String>) {
+        self.variables.borrow_mut().insert(name.into(), value.into());
+    }
+
+    pub fn connect(&self, model: &Model) {
+        model.variables().into_iter().for_each(|(name, value)| self.set(name, value));
+    }
+
+    pub fn install_clis(&self) {
+        self.set("PATH", format!("{}:{}", *CLIS, std::env::var("PATH").unwrap()));
+    }
+
     /// `line` is split at spaces.
     pub fn retro_command(&self, line: &str) -> Command {
-        let mut command = self.command(env!("CARGO_BIN_EXE_retro"));
+        let mut command = self.command(&*RETRO);
         command.args(line.split_whitespace());
         command
     }
@@ -138,6 +172,17 @@ impl World {
     /// Defines an agent that runs a shell script, and returns the flag that names it.
     pub fn agent(&self, id: &str, script: &str) -> String {
         let definition = json!({"id": id, "runner": {"kind": "process", "command": ["sh", "-c", script]}});
+        self.define(id, &definition)
+    }
+
+    /// Defines an agent that runs Python, with the functions of `caller.py` and a gateway to `models`.
+    pub fn caller(&self, id: &str, models: &[&str], program: &str) -> String {
+        let command = ["python3", "-c", &format!("{}\nimport socket, sys, time\n{program}", include_str!("caller.py"))];
+        let env = json!({"MODEL": models[0], "SOLVE": SOLVE});
+        self.define(id, &json!({"runner": {"kind": "process", "command": command, "models": models, "env": env}}))
+    }
+
+    pub fn define(&self, id: &str, definition: &Value) -> String {
         self.write(&format!("{id}.json"), definition.to_string());
         format!("--agent {id}.json")
     }
@@ -170,6 +215,12 @@ impl World {
 
     pub fn attempt(&self, agent: &str) -> Value {
         serde_json::from_str(&self.attempt_file(agent, "attempt.json")).unwrap()
+    }
+
+    pub fn assert_no_file_has(&self, secret: &str) {
+        for path in files_in(&self.path("archive")) {
+            assert!(!String::from_utf8_lossy(&fs::read(&path).unwrap()).contains(secret), "{} has it", path.display());
+        }
     }
 
     /// The ids of the containers of the run that is live now.
@@ -241,6 +292,11 @@ pub fn list(value: &Value) -> &[Value] {
 pub fn rejection<'a>(listing: &'a Value, commit: &str) -> &'a Value {
     let found = list(&listing["rejections"]).iter().find(|it| it["session_id"] == commit);
     found.unwrap_or_else(|| panic!("{commit} is not rejected in {listing:#}"))
+}
+
+fn script(name: &str) -> String {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("scripts").join(name);
+    succeed(Command::new(path).stderr(Stdio::inherit())).trim().to_owned()
 }
 
 pub fn docker(arguments: &[&str]) -> String {

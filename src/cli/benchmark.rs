@@ -1,60 +1,11 @@
-//! Commands and flags.
+//! `retro benchmark`, and the stages that make tasks.
 
-use std::num::{NonZeroU64, NonZeroUsize};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap::{Args, Subcommand, ValueEnum};
 
-/// Tells a team which coding agent works best on its own code
-#[derive(Parser)]
-#[command(version, max_term_width = 120)]
-#[command(
-    after_help = "Example:\n  retro benchmark repo ~/src/app --base-image app-dev --agent oracle --agent mine.json"
-)]
-pub struct Cli {
-    #[command(flatten)]
-    pub global: Global,
-    #[command(subcommand)]
-    pub command: Command,
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Options of every command")]
-pub struct Global {
-    /// The archive's folder [default: RETRO_ROOT, or ~/.local/share/retro/rollout-memory]
-    #[arg(long, global = true, value_name = "DIR", display_order = 100)]
-    pub root: Option<PathBuf>,
-    /// How many containers may run at once [default: the number of CPUs]
-    #[arg(short, long, global = true, value_name = "N", display_order = 101)]
-    pub jobs: Option<NonZeroUsize>,
-    /// Print the result as JSON
-    #[arg(long, global = true, display_order = 102)]
-    pub json: bool,
-}
-
-#[derive(Subcommand)]
-pub enum Command {
-    /// Turn commits into tasks, and score agents on them
-    #[command(subcommand, after_help = "Example:\n  retro benchmark repo . --base-image app-dev --agent mine.json")]
-    Benchmark(Benchmark),
-    /// See what is running and what ran
-    #[command(subcommand, after_help = "Example:\n  retro jobs status")]
-    Jobs(Jobs),
-    /// Check the engine, the disk and the archive
-    #[command(after_help = "Example:\n  retro doctor")]
-    Doctor,
-}
-
-#[derive(Subcommand)]
-pub enum Jobs {
-    /// List live, finished and killed runs, newest first
-    #[command(after_help = "Example:\n  retro jobs status --limit 3")]
-    Status {
-        /// How many runs to list
-        #[arg(long, default_value_t = 20, value_name = "N")]
-        limit: u32,
-    },
-}
+use super::{Attempts, Evaluate};
 
 #[derive(Subcommand)]
 pub enum Benchmark {
@@ -71,7 +22,7 @@ pub enum Benchmark {
         name: Option<String>,
         #[command(flatten)]
         image: BaseImage,
-        /// oracle, noop or a definition file; repeat it for more. With none, the tasks are only built
+        /// As for `taskset run`. With none, the tasks are only built
         #[arg(long = "agent", value_name = "AGENT")]
         agents: Vec<String>,
         #[command(flatten)]
@@ -124,34 +75,14 @@ pub enum Stage {
         #[command(flatten)]
         image: BaseImage,
     },
-    /// Run agents on the tasks, and score them
-    #[command(
-        after_help = "Example:\n  retro benchmark taskset run --name app --agent a.json --agent b.json --seeds 0,1,2"
-    )]
-    Run {
-        #[command(flatten)]
-        taskset: Named,
-        /// oracle, noop or a definition file; repeat it for more
-        #[arg(long = "agent", value_name = "AGENT", required = true)]
-        agents: Vec<String>,
-        #[command(flatten)]
-        attempts: Attempts,
-    },
-    /// Print the scores of an evaluation
-    #[command(after_help = "Example:\n  retro benchmark taskset report --name app --eval latest --json")]
-    Report {
-        #[command(flatten)]
-        taskset: Named,
-        /// An evaluation's id, such as eval-0002
-        #[arg(long, default_value = "latest", value_name = "ID")]
-        eval: String,
-    },
     /// List the tasks, and why each other commit made none
     #[command(after_help = "Example:\n  retro benchmark taskset show --name app")]
     Show {
         #[command(flatten)]
         taskset: Named,
     },
+    #[command(flatten)]
+    Evaluate(Evaluate),
 }
 
 #[derive(Args)]
@@ -166,16 +97,6 @@ pub struct BaseImage {
     /// An image with pytest and the project's dependencies. It is pulled if absent
     #[arg(long, value_name = "IMAGE")]
     pub base_image: Option<String>,
-}
-
-#[derive(Args)]
-pub struct Attempts {
-    /// Each agent tries each task once for each seed
-    #[arg(long, value_delimiter = ',', default_value = "0", value_name = "N,N", value_parser = trimmed_number)]
-    pub seeds: Vec<u64>,
-    /// How long an agent may work on a task [default: its definition's, or 1800]
-    #[arg(long, value_name = "SECONDS")]
-    pub timeout: Option<NonZeroU64>,
 }
 
 #[derive(Args)]
@@ -221,8 +142,4 @@ pub enum Strategy {
     Stratified,
     /// By source id
     Lexicographic,
-}
-
-fn trimmed_number(text: &str) -> Result<u64, std::num::ParseIntError> {
-    text.trim().parse()
 }

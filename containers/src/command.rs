@@ -1,0 +1,67 @@
+//! A command for a sandbox, and how it went.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::{Exit, Relay};
+
+pub struct Command {
+    pub argv: Vec<String>,
+    /// Added to the image's own variables.
+    pub env: BTreeMap<String, String>,
+    pub stdin: Vec<u8>,
+    pub deadline: Duration,
+    /// How long it may write nothing to its report.
+    pub silence: Duration,
+    /// Lets a command that is slow to start serve several runs. It ends a run, with status 0, by killing
+    /// all that it started and stopping itself. An equal command then continues it, with new stdin.
+    pub resident: bool,
+    pub relay: Option<Relay>,
+}
+
+impl Command {
+    pub fn new(argv: impl IntoIterator<Item = impl Into<String>>, deadline: Duration) -> Self {
+        let argv = argv.into_iter().map(Into::into).collect();
+        Self {
+            argv,
+            env: BTreeMap::new(),
+            stdin: Vec::new(),
+            deadline,
+            silence: deadline,
+            resident: false,
+            relay: None,
+        }
+    }
+}
+
+pub struct Finished {
+    pub exit: Exit,
+    /// Less any time that the machine slept.
+    pub elapsed: Duration,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+    /// What it wrote to file descriptor 3.
+    pub report: Vec<u8>,
+}
+
+impl Finished {
+    /// Why it ended, in its own words if it had any.
+    pub fn last_words(&self) -> String {
+        match (&self.exit, last_lines([&*self.stderr, &*self.stdout])) {
+            (Exit::NotStarted { cause }, _) => cause.clone(),
+            (Exit::TimedOut, _) => format!("it made no progress, and was stopped after {:.0?}", self.elapsed),
+            (Exit::Signal { signal }, _) => format!("the process was killed by signal {signal}"),
+            (Exit::Code { code: code @ 129..160 }, _) => format!("the process was killed by signal {}", code - 128),
+            (Exit::Code { code: 1.. }, Some(said)) => said,
+            (Exit::Code { code }, _) => format!("the process exited with status {code}"),
+        }
+    }
+}
+
+/// The end of the first output that is not blank.
+pub fn last_lines<'a>(outputs: impl IntoIterator<Item = &'a [u8]>) -> Option<String> {
+    const LINES: usize = 12;
+    let said = String::from_utf8_lossy(outputs.into_iter().find(|text| !text.trim_ascii().is_empty())?);
+    let lines: Vec<_> = said.trim().lines().map(|line| format!("{line:.300}")).collect();
+    Some(lines[lines.len().saturating_sub(LINES)..].join("\n"))
+}

@@ -1,0 +1,93 @@
+//! An agent, pinned for one run.
+
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use futures_util::future::try_join_all;
+use jiff::Timestamp;
+use retro_agents::{Agent, Endpoint};
+use retro_orchestrator::Plan;
+use retro_store::Digest;
+
+use super::RunOptions;
+use super::session::RunAgent;
+use super::toolbox::Tools;
+use crate::evaluation::{Entrant, Evaluation, Sample};
+use crate::{Build, Taskset};
+
+pub struct Contestant {
+    pub entrant: Entrant,
+    pub agent: Agent,
+    pub tools: Option<Tools>,
+}
+
+impl Contestant {
+    pub async fn all(plan: &Plan, taskset: &Taskset, build: &Build, options: &RunOptions) -> Result<Vec<Arc<Self>>> {
+        let (name, lineup) = (taskset.name(), &options.lineup);
+        ensure!(
+            !build.tasks.is_empty(),
+            "the taskset {name} has no tasks\nhint: `retro benchmark taskset show --name {name}` says why"
+        );
+        let (earlier, fresh_at) = (Evaluation::all(taskset)?, options.resample.then(Timestamp::now));
+        let pin = async |(named_as, agent): &(String, Agent)| {
+            let tools = Tools::pin(plan, agent, build, &options.host).await.with_context(|| cannot_run(agent))?;
+            let cap = agent.access().and(lineup.terms.max_attempt_cost);
+            let config = Digest::of_json(&(&agent.kind, tools.as_ref().map(|tools| tools.digest), cap));
+            let entrant = Entrant {
+                agent_id: agent.id.clone(),
+                named_as: named_as.clone(),
+                agent_config_sha256: config,
+                terms: lineup.terms,
+                seeds: lineup.seeds.clone(),
+                sample: Sample::of(config, &earlier, fresh_at),
+            };
+            Ok(Arc::new(Self { entrant, agent: agent.clone(), tools }))
+        };
+        try_join_all(lineup.agents.iter().map(pin)).await
+    }
+
+    /// Jobs start in this order, so a run that is cut short has tried all agents on the same tasks.
+    pub fn attempts(contestants: &[Arc<Self>], build: &Build, options: &RunOptions) -> Vec<RunAgent> {
+        let tasks: Vec<_> = build.tasks.iter().cloned().map(Arc::new).collect();
+        let mut attempts = Vec::new();
+        for &seed in &options.lineup.seeds {
+            for task in &tasks {
+                attempts.extend(contestants.iter().map(|contestant| RunAgent {
+                    contestant: contestant.clone(),
+                    task: task.clone(),
+                    seed,
+                    means: None,
+                    setback: Default::default(),
+                }));
+            }
+        }
+        attempts
+    }
+
+    /// A cap cannot be kept on a model with no price.
+    pub fn ensure_priced(&self, options: &RunOptions) -> Result<()> {
+        let is_capped = options.max_cost.or(options.lineup.terms.max_attempt_cost).is_some();
+        let mut models = self.agent.access().into_iter().flat_map(|access| &access.models);
+        if let Some(model) = models.find(|model| is_capped && !options.prices.knows(model)) {
+            bail!(
+                "{}: {model} has no known price, so no cap can be kept\n\
+                 hint: add `[prices.{model:?}]` to your config.toml, with `input` and `output` in dollars per million tokens",
+                cannot_run(&self.agent)
+            );
+        }
+        Ok(())
+    }
+
+    pub fn endpoint(&self, options: &RunOptions) -> Result<Option<Endpoint>> {
+        self.ensure_priced(options)?;
+        self.agent
+            .access()
+            .map(|access| access.endpoint(&options.host))
+            .transpose()
+            .with_context(|| cannot_run(&self.agent))
+    }
+}
+
+pub fn cannot_run(agent: &Agent) -> String {
+    format!("cannot run the agent {}", agent.id)
+}

@@ -1,0 +1,96 @@
+//! What a run is asked to do.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use retro_agents::{Agent, Host, Prices};
+use retro_store::Store;
+
+use crate::evaluation::{Evaluation, Terms};
+use crate::{Budgets, Build, Taskset};
+
+pub struct RunOptions {
+    pub lineup: Lineup,
+    pub host: Host,
+    pub prices: Prices,
+    /// In US dollars, over all the runs of the evaluation.
+    pub max_cost: Option<f64>,
+    pub resample: bool,
+    pub budgets: Budgets,
+}
+
+/// Who makes attempts, and on what terms.
+pub struct Lineup {
+    /// Each with the name that it was given by.
+    pub(super) agents: Vec<(String, Agent)>,
+    pub(super) seeds: BTreeSet<u64>,
+    pub(super) terms: Terms,
+    baseline: Option<String>,
+}
+
+impl Lineup {
+    pub fn new(names: &[String], seeds: BTreeSet<u64>, terms: Terms, store: &Store, host: &Host) -> Result<Self> {
+        let mut lineup = Self { agents: Vec::new(), seeds, terms, baseline: None };
+        for name in names {
+            lineup.add(name, Agent::resolve(name, store, host)?)?;
+        }
+        Ok(lineup)
+    }
+
+    /// The baseline alone, with the seeds and terms that `candidate` had.
+    pub fn to_match(
+        taskset: &Taskset,
+        eval: Option<&str>,
+        candidate: &str,
+        baseline: &str,
+        host: &Host,
+    ) -> Result<Self> {
+        let (evaluation, candidate) = Evaluation::find(taskset, eval, candidate)?;
+        ensure!(
+            evaluation.build_id == Build::active(taskset)?.build_id,
+            "the tasks have changed since {} was run\nhint: use `taskset run` with --baseline",
+            candidate.agent_id
+        );
+        let lineup = Self { agents: Vec::new(), seeds: candidate.seeds, terms: candidate.terms, baseline: None };
+        lineup.against(baseline, Agent::resolve(baseline, &taskset.store, host)?, &[&candidate.agent_id])
+    }
+
+    pub fn with_baseline(mut self, name: &str, store: &Store, host: &Host) -> Result<Self> {
+        if self.agents.len() > 1 {
+            self.agents.retain(|(other, _)| other != name);
+        }
+        let rivals: Vec<_> = self.ids().map(str::to_owned).collect();
+        self.against(name, Agent::resolve(name, store, host)?, &rivals)
+    }
+
+    /// The baseline's too.
+    pub fn ids(&self) -> impl Iterator<Item = &str> {
+        self.agents.iter().map(|(_, agent)| agent.id.as_str())
+    }
+
+    pub fn baseline(&self) -> Option<&str> {
+        self.baseline.as_deref()
+    }
+
+    /// An older copy of a definition has the same id, so that one is told apart.
+    fn against(mut self, name: &str, mut agent: Agent, rivals: &[impl AsRef<str>]) -> Result<Self> {
+        if rivals.iter().any(|id| id.as_ref() == agent.id) {
+            agent.id += "@baseline";
+        }
+        self.baseline = Some(agent.id.clone());
+        self.add(name, agent).map(|()| self)
+    }
+
+    fn add(&mut self, name: &str, agent: Agent) -> Result<()> {
+        let agent = agent.with_timeout(self.terms.timeout_seconds);
+        match self.agents.iter().find(|(_, other)| other.id == agent.id) {
+            None => self.agents.push((name.to_owned(), agent)),
+            Some((_, other)) => ensure!(
+                other.is_like(&agent),
+                "two different agents have the id {}\nhint: give each definition an `id` of its own",
+                agent.id
+            ),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,92 @@
+//! The jobs from an agent's work to its grade.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use retro_agents::{Ending, Work};
+use retro_containers::Engine;
+use retro_orchestrator::{Cost, Handle, Job, Spec, blocking};
+use retro_store::{Changes, Digest, Object, Store};
+use retro_tasksets::{Grade, Scorer, Task, git};
+use serde::{Deserialize, Serialize};
+
+use super::session::Session;
+use crate::IN_CONTAINER;
+
+/// Keeps of a session only what is scored, so that equal candidates are scored once.
+pub struct Diff {
+    pub name: String,
+    pub task: Arc<Task>,
+    pub session: Handle<Session>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Candidate {
+    /// Or why there are none to score.
+    pub changes: Result<Changes, String>,
+    pub patch: Digest,
+}
+
+impl Job for Diff {
+    type Output = Candidate;
+    const KIND: &str = "diff";
+    const VERSION: u32 = 1;
+
+    fn subject(&self) -> String {
+        self.name.clone()
+    }
+
+    fn describe(&self, spec: &mut Spec) {
+        spec.param("base", &self.task.assignment.base).input("session", &self.session);
+    }
+
+    async fn run(&self, store: &Store) -> Result<Candidate> {
+        let (session, task, store) = (self.session.output().await?, self.task.clone(), store.clone());
+        blocking(move || {
+            let Work { changes, ending, .. } = &session.work;
+            let patch = store.put(&git::patch(&store, &task.assignment.base, changes)?)?;
+            let wreck = ending.complaint().filter(|_| matches!(ending, Ending::Wrecked { .. }));
+            Ok(Candidate { changes: wreck.map_or_else(|| Ok(changes.clone()), Err), patch })
+        })
+        .await
+    }
+
+    fn objects(candidate: &Candidate) -> Vec<Object> {
+        vec![Object::Blob(candidate.patch)]
+    }
+}
+
+pub struct Score {
+    pub name: String,
+    pub engine: Engine,
+    pub scorer: Digest,
+    /// In the key, so that a new seed or sample checks even an equal candidate afresh.
+    pub draw: (u64, Option<Timestamp>),
+    pub candidate: Handle<Candidate>,
+}
+
+impl Job for Score {
+    type Output = Grade;
+    const KIND: &str = "score";
+    const VERSION: u32 = 1;
+
+    fn subject(&self) -> String {
+        self.name.clone()
+    }
+
+    fn describe(&self, spec: &mut Spec) {
+        spec.param("scorer", &self.scorer).param("draw", &self.draw).input("candidate", &self.candidate);
+    }
+
+    async fn run(&self, store: &Store) -> Result<Grade> {
+        match &self.candidate.output().await?.changes {
+            Ok(changes) => Scorer::load(store, self.scorer)?.score(&self.engine, store, changes).await,
+            Err(wreck) => Ok(Grade { fault: Some(wreck.clone()), ..Grade::default() }),
+        }
+    }
+
+    fn cost(&self) -> Cost {
+        IN_CONTAINER
+    }
+}

@@ -1,0 +1,29 @@
+"""The start of a process agent that calls its model. A test appends the rest."""
+
+import http.client
+import json
+import os
+import subprocess
+import urllib.parse
+
+IS_ANTHROPIC = "ANTHROPIC_BASE_URL" in os.environ
+GATEWAY = urllib.parse.urlsplit(os.environ["ANTHROPIC_BASE_URL" if IS_ANTHROPIC else "OPENAI_BASE_URL"]).netloc
+USUAL_PATH = "/v1/messages" if IS_ANTHROPIC else "/v1/chat/completions"
+
+
+def send(path=USUAL_PATH, **fields):
+    connection = http.client.HTTPConnection(GATEWAY)
+    connection.request("POST", path, json.dumps({"model": os.environ["MODEL"], **fields}))
+    return connection.getresponse()
+
+
+def ask(path=USUAL_PATH, **fields):
+    reply = send(path, **fields)
+    try:
+        return reply.status, reply.read()
+    except (http.client.HTTPException, OSError):
+        return None, b""
+
+
+def solve():
+    subprocess.run(os.environ["SOLVE"], shell=True, check=True)
