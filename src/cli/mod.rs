@@ -42,7 +42,7 @@ pub struct Global {
 pub enum Command {
     /// Turn commits into tasks, and score agents on them
     #[command(subcommand, after_help = "Example:\n  retro benchmark repo . --base-image app-dev --agent mine.json")]
-    Benchmark(Benchmark),
+    Benchmark(Box<Benchmark>),
     /// See what is running and what ran
     #[command(subcommand, after_help = "Example:\n  retro jobs status")]
     Jobs(Jobs),

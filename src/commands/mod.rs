@@ -14,7 +14,7 @@ use crate::{Exit, output, views};
 
 pub async fn run(Cli { global, command }: Cli) -> Result<Exit> {
     match command {
-        Command::Benchmark(command) => benchmark::run(&global, command).await,
+        Command::Benchmark(command) => benchmark::run(&global, *command).await,
         Command::Doctor => doctor::run(&global).await,
         Command::Jobs(Jobs::Status { limit }) => {
             let runs = recent_runs(&Settings::load(&global, Path::new("."))?.root, limit)?;

@@ -49,7 +49,11 @@ fn attempts() {
     let url = &model.url;
     let provider = format!("model_providers.m={{name=\"m\",base_url=\"{url}/v1\",env_key=\"OPENAI_API_KEY\"}}");
     let commands = [
-        ("claude", "IS_SANDBOX=1 CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 claude -p --dangerously-skip-permissions".to_owned()),
+        (
+            "claude",
+            "IS_SANDBOX=1 CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1 claude -p --dangerously-skip-permissions"
+                .to_owned(),
+        ),
         (
             "codex",
             format!(
@@ -94,7 +98,9 @@ started = time.perf_counter()
 with concurrent.futures.ThreadPoolExecutor(32) as pool:
     replies = list(pool.map(lambda _: ask(stream=True), range(32)))
 print(time.perf_counter() - started, {(status, hashlib.sha256(body).hexdigest()) for status, body in replies})";
-    let event = |number| format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"content": format!("wörd {number}")}}]}));
+    let event = |number| {
+        format!("data: {}\n\n", json!({"choices": [{"index": 0, "delta": {"content": format!("wörd {number}")}}]}))
+    };
     let chunks: Vec<_> = (0..events).map(event).chain(["data: [DONE]\n\n".into()]).collect();
     let (world, model) = (World::with_task(), Model::start(move |_| Reply::Chunks(chunks.clone(), pause)));
     world.connect(&model);
@@ -103,7 +109,9 @@ print(time.perf_counter() - started, {(status, hashlib.sha256(body).hexdigest())
     side_by_side(&format!("32 streams of {events} events, {pause:?} apart"), |_| {
         world.run(&format!("{agent} --resample")).ok();
         let mut direct = bare(&world, "host");
-        direct.args(["-e", "OPENAI_BASE_URL", "-e", "MODEL=gpt-5.4", &IMAGE]).args(list(&definition["runner"]["command"]).iter().map(text));
+        direct
+            .args(["-e", "OPENAI_BASE_URL", "-e", "MODEL=gpt-5.4", &IMAGE])
+            .args(list(&definition["runner"]["command"]).iter().map(text));
         let printed = [world.attempt_file("reader", "stdout.txt"), succeed(&mut direct)];
         let [(ours, our_bytes), (theirs, their_bytes)] = printed.each_ref().map(|it| it.split_once(' ').unwrap());
         assert_eq!(our_bytes, their_bytes);
@@ -116,7 +124,9 @@ fn reports() {
     const SEEDS: u64 = 125;
     let (world, model) = (World::with_tasks(20), Model::start(|_| Reply::Says("Hello.".into())));
     world.connect(&model);
-    let solver = |id: &str| world.caller(id, &["gpt-5.4"], &format!("ask(); open(sys.stdin.read().split()[1], 'w').write('#{id}')"));
+    let solver = |id: &str| {
+        world.caller(id, &["gpt-5.4"], &format!("ask(); open(sys.stdin.read().split()[1], 'w').write('#{id}')"))
+    };
     world.run(&format!("--agent oracle --agent noop {} {}", solver("a"), solver("b"))).ok();
     let folder = world.path("archive/benchmarks/calc/task-scorer/evals/eval-0001");
     let edit = |path, change: &dyn Fn(&mut Value)| {
@@ -125,16 +135,20 @@ fn reports() {
         fs::write(path, serde_json::to_vec_pretty(&record).unwrap()).unwrap();
     };
     edit(folder.join("eval.json"), &|it| (0..4).for_each(|agent| it["agents"][agent]["seeds"] = (0..SEEDS).collect()));
-    for (file, seed) in files_in(&folder.join("attempts")).iter().flat_map(|file| (1..SEEDS).map(move |seed| (file, seed))) {
+    for (file, seed) in
+        files_in(&folder.join("attempts")).iter().flat_map(|file| (1..SEEDS).map(move |seed| (file, seed)))
+    {
         let copy = file.parent().unwrap().with_file_name(format!("seed-{seed}")).join(file.file_name().unwrap());
         fs::create_dir_all(copy.with_file_name("")).and_then(|()| fs::copy(file, &copy)).unwrap();
         if copy.ends_with("attempt.json") {
             edit(copy, &|it| it["seed"] = json!(seed));
         }
     }
-    let attempts: u64 = list(&world.report()["agents"]).iter().map(|agent| agent["scored_attempts"].as_u64().unwrap()).sum();
+    let attempts: u64 =
+        list(&world.report()["agents"]).iter().map(|agent| agent["scored_attempts"].as_u64().unwrap()).sum();
     for format in ["text", "json", "markdown", "junit", "html"] {
-        let report = |_| timed(|| drop(world.retro(&format!("benchmark taskset report --name calc --format {format}")).ok()));
+        let report =
+            |_| timed(|| drop(world.retro(&format!("benchmark taskset report --name calc --format {format}")).ok()));
         println!("a report over {attempts} attempts, as {format}: {:.2} s", median((0..ROUNDS).map(report).collect()));
     }
 }

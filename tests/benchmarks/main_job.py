@@ -7,6 +7,7 @@ example: tests/benchmarks/main_job.py --image "$(tests/scripts/image.sh)" ~/src/
 from __future__ import annotations
 
 import argparse
+import hashlib
 import json
 import os
 import random
@@ -68,6 +69,12 @@ class Bench:
     def taskset(self, stage: str, *arguments: str) -> Any:
         return self.query("benchmark", "taskset", stage, "--name", "repo", *arguments)
 
+    def ours(self) -> str:
+        """A filter for this archive's containers."""
+        archive = (self.scratch / "archive").resolve()
+        label = hashlib.sha256((archive / "store/id").read_bytes() + bytes(archive)).hexdigest()[:16]
+        return f"label=retro.archive={label}"
+
     def mining(self) -> None:
         truth: list[baseline.Candidate] = []
         theirs = timed(lambda: truth.extend(baseline.mine(self.repo, self.options.image, self.options.commits)))
@@ -96,7 +103,7 @@ class Bench:
         since = time.time()
         times = [timed(lambda: self.retro(*self.build, *both)) for _ in range(11)]
         window = ("--since", f"{since}", "--until", f"{time.time()}")
-        created = docker("events", *window, "--filter", "event=create", "--filter", "label=retro.archive").splitlines()
+        created = docker("events", *window, "--filter", "event=create", "--filter", self.ours()).splitlines()
         print(f"  nothing to do: {statistics.median(times) * 1000:.0f} ms, {len(created)} containers")
 
     def agent(self, name: str, script: str) -> str:
@@ -151,7 +158,6 @@ class Bench:
 
     def kills(self) -> None:
         run = ("benchmark", "taskset", "run", "--name", "repo", "--agent", self.agent("killed", "true"))
-        before = set(docker("ps", "-aq", "--filter", "label=retro.archive").split())
         finished: Counter[str] = Counter()
         moments, kills = random.Random(0), 0
         while True:
@@ -164,7 +170,7 @@ class Bench:
             finished.update(re.findall(r"\] ((?:agent|score)/\S+)", process.communicate()[1]))
             if process.returncode == 0:
                 break
-        left = set(docker("ps", "-aq", "--filter", "label=retro.archive").split()) - before
+        left = docker("ps", "-aq", "--filter", self.ours()).split()
         repeated = sum(count - 1 for count in finished.values())
         print(f"  after {kills} kills: {repeated} finished jobs repeated, {len(left)} containers left")
 

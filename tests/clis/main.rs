@@ -61,8 +61,11 @@ for line in sys.stdin:
     world.write("server.py", server);
     world.write("skills/sums/SKILL.md", "---\nname: sums\ndescription: Mends the lore of sums\n---\nAdd.\n");
     for (backend, name) in [("claude", "sonnet"), ("codex", "gpt-5.3-codex"), ("copilot", "gpt-5.4")] {
-        let model = Model::start(|request| {
-            if request.turn() == 0 { Reply::Calls("recall", json!({})) } else { Reply::Says("Done.".into()) }
+        let model = Model::start(move |request| match (backend, request.turn()) {
+            // Claude Code offers a server's tools only once the model has searched for them.
+            ("claude", 0) => Reply::Calls("ToolSearch", json!({"query": "select:mcp__lore__recall"})),
+            ("claude", 1) | (_, 0) => Reply::Calls("recall", json!({})),
+            _ => Reply::Says("Done.".into()),
         });
         world.connect(&model);
         let definition = format!(

@@ -97,8 +97,10 @@ fn text_from_a_repository_cannot_steer_the_terminal() {
 #[test]
 fn every_command_has_an_example() {
     let world = World::empty();
-    let stages = ["select", "bundle", "build", "run", "report", "show"].map(|it| format!("benchmark taskset {it}"));
+    let stages = ["select", "bundle", "build", "run", "report", "compare", "attempt", "show"];
+    let stages = stages.map(|it| format!("benchmark taskset {it}"));
     for command in stages.iter().map(String::as_str).chain(["", "doctor", "jobs status", "benchmark repo"]) {
-        assert_has(&world.retro(&format!("{command} --help")).ok().stdout, &format!("Example:\n  retro {command}"));
+        let help = world.retro(&format!("{command} --help")).ok().stdout.replace("Examples:", "Example:");
+        assert_has(&help, &format!("Example:\n  retro {command}"));
     }
 }

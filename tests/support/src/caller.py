@@ -11,13 +11,13 @@ GATEWAY = urllib.parse.urlsplit(os.environ["ANTHROPIC_BASE_URL" if IS_ANTHROPIC 
 USUAL_PATH = "/v1/messages" if IS_ANTHROPIC else "/v1/chat/completions"
 
 
-def send(path=USUAL_PATH, **fields):
+def send(path: str = USUAL_PATH, **fields: object) -> http.client.HTTPResponse:
     connection = http.client.HTTPConnection(GATEWAY)
     connection.request("POST", path, json.dumps({"model": os.environ["MODEL"], **fields}))
     return connection.getresponse()
 
 
-def ask(path=USUAL_PATH, **fields):
+def ask(path: str = USUAL_PATH, **fields: object) -> tuple[int, bytes]:
     reply = send(path, **fields)
     try:
         return reply.status, reply.read()
@@ -25,5 +25,5 @@ def ask(path=USUAL_PATH, **fields):
         return None, b""
 
 
-def solve():
+def solve() -> None:
     subprocess.run(os.environ["SOLVE"], shell=True, check=True)
