@@ -1,6 +1,6 @@
 //! Settings, in rising precedence: the user's file, the project's file, the environment, flags.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
@@ -10,7 +10,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
 use retro_agents::{Host, Price};
-use retro_containers::Limits;
+use retro_containers::{AllowedHost, Limits};
+use retro_tasksets::environment::Mirrors;
 use serde::Deserialize;
 
 use crate::cli::Global;
@@ -18,8 +19,9 @@ use crate::cli::Global;
 const PROJECT_FILE: &str = ".retro/project.toml";
 const PROJECT_KEYS: [&str; 6] =
     ["_version", "base_image", "sandbox", "sandbox.cpus", "sandbox.memory_mb", "sandbox.processes"];
+const ALLOWLIST: &str = "build_network_allowlist";
 /// A repository that one has only cloned must not decide these.
-const USER_KEYS: [&str; 3] = ["archive_root", "jobs", "prices"];
+const USER_KEYS: [&str; 4] = ["archive_root", ALLOWLIST, "jobs", "prices"];
 
 pub struct Settings {
     pub root: PathBuf,
@@ -27,6 +29,8 @@ pub struct Settings {
     pub base_image: Option<String>,
     pub limits: Limits,
     pub prices: BTreeMap<String, Price>,
+    pub allowlist: BTreeSet<AllowedHost>,
+    user_file: PathBuf,
 }
 
 #[derive(Default, Deserialize)]
@@ -35,6 +39,7 @@ struct File {
     archive_root: Option<PathBuf>,
     jobs: Option<NonZeroUsize>,
     base_image: Option<String>,
+    build_network_allowlist: BTreeSet<AllowedHost>,
     sandbox: Sandbox,
     prices: BTreeMap<String, Price>,
 }
@@ -51,7 +56,8 @@ impl Settings {
     pub fn load(flags: &Global, folder: &Path) -> Result<Self> {
         let home = Xdg::new().context("cannot find the home folder\nhint: set HOME")?;
         let config = home.config_dir().join("retro");
-        let user = File::read(&config.join("config.toml"), &USER_KEYS)?;
+        let user_file = config.join("config.toml");
+        let user = File::read(&user_file, &USER_KEYS)?;
         let folder = folder.canonicalize().unwrap_or_default();
         let project_file = folder.ancestors().map(|it| it.join(PROJECT_FILE)).find(|it| it.exists());
         let project = project_file.map(|path| File::read(&path, &[])).transpose()?.unwrap_or_default();
@@ -75,7 +81,23 @@ impl Settings {
             },
             base_image: project.base_image.or(user.base_image),
             prices: user.prices,
+            allowlist: user.build_network_allowlist,
+            user_file,
         })
+    }
+
+    /// Adds them to the user's file, and leaves the rest of it as it is.
+    pub fn remember_hosts(&self, hosts: &BTreeSet<AllowedHost>) -> Result<()> {
+        let path = &self.user_file;
+        let remember = || -> Result<()> {
+            let text = if path.exists() { fs::read_to_string(path)? } else { String::new() };
+            let mut file: toml_edit::DocumentMut = text.parse()?;
+            let list = file.entry(ALLOWLIST).or_insert(toml_edit::value(toml_edit::Array::new()));
+            list.as_array_mut().context("it is not a list")?.extend(hosts.iter().map(ToString::to_string));
+            fs::create_dir_all(path.with_file_name(""))?;
+            Ok(fs::write(path, file.to_string())?)
+        };
+        remember().map_err(|error| anyhow!("cannot write {}: {error}\nhint: add the hosts to its {ALLOWLIST}", path.display()))
     }
 }
 
@@ -112,6 +134,15 @@ impl File {
 /// Keys, endpoints and the `PATH`, for agents.
 pub fn host() -> Host {
     Host(env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok())).collect())
+}
+
+pub fn mirrors() -> Mirrors {
+    let home = etcetera::home_dir().unwrap_or_default();
+    Mirrors::gather(&host().0, &move |path| fs::read_to_string(home.join(path.trim_start_matches("~/"))).ok())
+}
+
+pub fn proxies() -> [String; 3] {
+    ["http_proxy", "https_proxy", "no_proxy"].map(|name| env::var(name).or(env::var(name.to_uppercase())).unwrap_or_default())
 }
 
 fn path_in(variable: &str) -> Option<PathBuf> {

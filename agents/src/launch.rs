@@ -147,6 +147,8 @@ impl Launch<'_> {
     }
 
     async fn attend(&self, sandbox: &mut Sandbox, store: &Store, command: Command, work: &mut Work) -> Result<()> {
+        // It may fail on the base, for the very reason that the task is about.
+        let _ = sandbox.set_up().await?;
         let finished = sandbox.run(command).await?;
         work.ending = match finished.exit {
             Exit::Code { code } => Ending::Exited { exit_code: code },

@@ -10,6 +10,19 @@ pub struct Blueprint {
     pub image: Image,
     pub limits: Limits,
     pub mask: Mask,
+    /// For every command, over the image's own variables.
+    pub env: BTreeMap<String, String>,
+    /// Symbolic links with their targets, by absolute path.
+    pub links: BTreeMap<String, String>,
+    /// Commands that make a fresh tree ready.
+    pub setup: Vec<Vec<String>>,
+}
+
+impl Blueprint {
+    pub fn plain(image: Image, limits: Limits) -> Self {
+        let (mask, env, links, setup) = Default::default();
+        Self { image, limits, mask, env, links, setup }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

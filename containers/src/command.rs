@@ -9,6 +9,8 @@ pub struct Command {
     pub argv: Vec<String>,
     /// Added to the image's own variables.
     pub env: BTreeMap<String, String>,
+    /// Where it starts, relative to the workspace.
+    pub folder: String,
     pub stdin: Vec<u8>,
     pub deadline: Duration,
     /// How long it may write nothing to its report.
@@ -17,6 +19,10 @@ pub struct Command {
     /// all that it started and stopping itself. An equal command then continues it, with new stdin.
     pub resident: bool,
     pub relay: Option<Relay>,
+    /// Only for installs. Nothing of an agent's ever runs so.
+    pub as_root: bool,
+    /// Takes its stdout as its report.
+    pub reports_on_stdout: bool,
 }
 
 impl Command {
@@ -25,11 +31,14 @@ impl Command {
         Self {
             argv,
             env: BTreeMap::new(),
+            folder: String::new(),
             stdin: Vec::new(),
             deadline,
             silence: deadline,
             resident: false,
             relay: None,
+            as_root: false,
+            reports_on_stdout: false,
         }
     }
 }
@@ -38,6 +47,8 @@ pub struct Finished {
     pub exit: Exit,
     /// Less any time that the machine slept.
     pub elapsed: Duration,
+    /// The longest time for which it wrote nothing to its report.
+    pub longest_silence: Duration,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
     /// What it wrote to file descriptor 3.
@@ -45,6 +56,10 @@ pub struct Finished {
 }
 
 impl Finished {
+    pub fn succeeded(&self) -> bool {
+        self.exit == Exit::Code { code: 0 }
+    }
+
     /// Why it ended, in its own words if it had any.
     pub fn last_words(&self) -> String {
         match (&self.exit, last_lines([&*self.stderr, &*self.stdout])) {

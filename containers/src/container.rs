@@ -12,6 +12,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_util::io::StreamReader;
 
+use crate::engine::loosely;
 use crate::guest_layer::GUEST_PATH;
 use crate::{Engine, Limits, ROOT};
 
@@ -23,7 +24,7 @@ pub(crate) type Writer = Pin<Box<dyn AsyncWrite + Send>>;
 
 /// Dropping it removes the container, with its volumes, in the background.
 pub(crate) struct Container {
-    engine: Engine,
+    pub engine: Engine,
     pub name: String,
 }
 
@@ -60,8 +61,8 @@ impl Container {
         let client = self.engine.client().await.ok()?;
         let mut exit = client.wait_container(&self.name, None);
         let _ = tokio::time::timeout(std::time::Duration::from_secs(10), exit.next()).await;
-        let state = client.inspect_container(&self.name, None).await.ok()?.state?;
-        match (state.exit_code?, state.oom_killed) {
+        let state = loosely(client.inspect_container(&self.name, None).await).ok()?["State"].take();
+        match (state["ExitCode"].as_i64()?, state["OOMKilled"].as_bool()) {
             (1.., Some(true)) => Some("it ran out of memory"),
             (SIGABRT | SIGSEGV, _) => Some("it ran out of resources"),
             _ => None,

@@ -9,6 +9,8 @@ use bollard::Docker;
 use bollard::errors::Error as DockerError;
 use bollard::query_parameters::{ListContainersOptions, RemoveContainerOptions};
 use futures_util::future::join_all;
+use serde::Serialize;
+use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 use tokio_util::task::TaskTracker;
 
@@ -61,13 +63,19 @@ impl Engine {
     }
 
     pub async fn info(&self) -> Result<EngineInfo> {
-        let info = self.client().await?.info().await.map_err(self.cannot("describe itself"))?;
+        let info = loosely(self.client().await?.info().await).map_err(self.cannot("describe itself"))?;
         Ok(EngineInfo {
-            version: info.server_version.unwrap_or_default(),
-            platform: format!("{}/{}", info.os_type.unwrap_or_default(), info.architecture.unwrap_or_default()),
-            cpus: info.ncpu.unwrap_or_default(),
-            memory_bytes: info.mem_total.unwrap_or_default(),
+            version: info["ServerVersion"].as_str().unwrap_or_default().into(),
+            platform: self.platform().await?,
+            cpus: info["NCPU"].as_i64().unwrap_or_default(),
+            memory_bytes: info["MemTotal"].as_i64().unwrap_or_default(),
         })
+    }
+
+    /// What it runs natively, in the form of [`crate::Image::platform`].
+    pub async fn platform(&self) -> Result<String> {
+        let version = self.client().await?.version().await.map_err(self.cannot("describe itself"))?;
+        Ok(format!("{}/{}", version.os.unwrap_or_default(), version.arch.unwrap_or_default()))
     }
 
     /// Removes this archive's containers whose owner is not alive, and returns how many there were.
@@ -76,8 +84,10 @@ impl Engine {
         let filters = Some(HashMap::from([("label".to_owned(), vec![label])]));
         let options = ListContainersOptions { all: true, filters, ..Default::default() };
         let containers = self.client().await?.list_containers(Some(options)).await;
-        let abandoned = containers.map_err(self.cannot("list containers"))?.into_iter().filter_map(|container| {
-            container.labels?.get(OWNER_LABEL).filter(|owner| !is_alive(owner)).and(container.id)
+        let containers = loosely(containers).map_err(self.cannot("list containers"))?;
+        let abandoned = containers.as_array().into_iter().flatten().filter_map(|container| {
+            container["Labels"][OWNER_LABEL].as_str().filter(|owner| !is_alive(owner))?;
+            container["Id"].as_str().map(str::to_owned)
         });
         Ok(join_all(abandoned.map(|id| self.remove(id))).await.len())
     }
@@ -127,6 +137,14 @@ impl Engine {
             };
             anyhow!("Docker at {} cannot {}: {cause}\nhint: {hint}", self.endpoint(), action.into())
         }
+    }
+}
+
+/// An answer as plain JSON. Engines report states that the client's types do not have.
+pub(crate) fn loosely(answer: Result<impl Serialize, DockerError>) -> Result<Value, DockerError> {
+    match answer {
+        Err(DockerError::JsonDataError { contents, .. }) => Ok(serde_json::from_str(&contents)?),
+        answer => Ok(serde_json::to_value(answer?)?),
     }
 }
 

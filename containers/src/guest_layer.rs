@@ -14,6 +14,7 @@ macro_rules! sources {
     ($($name:literal),*) => { &[$(($name, include_bytes!(concat!("../guest/src/", $name)))),*] };
 }
 static SOURCES: &[(&str, &[u8])] = sources!(
+    "cache.rs",
     "capture.rs",
     "files.rs",
     "main.rs",
@@ -32,8 +33,7 @@ impl Engine {
         if let Some(id) = layers.get(&base.id) {
             return Ok(id.clone());
         }
-        let sources: Vec<_> = SOURCES.iter().map(|(_, text)| Digest::of(text)).collect();
-        let name = LayerName::new(base, Digest::of_json(&sources));
+        let name = guest_layer(base);
         let image = match self.pin(&name.tag()).await? {
             Some(image) => image,
             None if GUEST.is_empty() || base.platform != our_platform() => self.compile_guest_onto(base, &name).await?,
@@ -57,6 +57,11 @@ impl Engine {
         let context = SOURCES.iter().map(|(path, text)| LayerFile::new(*path, Kind::File, *text)).collect();
         self.build_onto(base, name, dockerfile, context).await
     }
+}
+
+pub(crate) fn guest_layer(base: &Image) -> LayerName {
+    let sources: Vec<_> = SOURCES.iter().map(|(_, text)| Digest::of(text)).collect();
+    LayerName::new(base, Digest::of_json(&sources))
 }
 
 fn our_platform() -> String {

@@ -1,6 +1,6 @@
 //! Images that are a pinned image and a little more. Each is made once, and found again by its tag.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Read};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -16,9 +16,14 @@ use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use crate::container::Container;
 use crate::engine::{ARCHIVE_LABEL, OWNER_LABEL, cause_of};
+use crate::guest_layer::guest_layer;
 use crate::{Engine, Image};
 
 const REPOSITORY: &str = "retro-sandbox";
+/// For the images of one archive, which knows them by id.
+const DEPENDENCIES: &str = "retro-dependencies";
+
+type Labels = HashMap<String, String>;
 
 /// A file of a layer or of a build context.
 pub struct LayerFile {
@@ -34,6 +39,14 @@ impl LayerFile {
         let content = content.into();
         Self { path: path.into(), kind, size: content.len() as u64, content: Box::new(io::Cursor::new(content)) }
     }
+}
+
+pub struct ImageBuild {
+    pub dockerfile: String,
+    pub context: Vec<LayerFile>,
+    pub args: BTreeMap<String, String>,
+    /// One of the engine's networks. `None` gives the build no network.
+    pub network: Option<String>,
 }
 
 /// Names what is added to which image.
@@ -61,12 +74,39 @@ impl Engine {
         let to_root = UploadToContainerOptions { path: "/".into(), ..Default::default() };
         let copied = client.upload_to_container(&container.name, Some(to_root), body_try_stream(tar(files))).await;
         copied.map_err(self.cannot("copy files into a container"))?;
+        self.commit(&container, REPOSITORY, &name.0, shared_labels()).await
+    }
 
-        let (container, repo, tag) = (Some(container.name.clone()), Some(REPOSITORY.into()), Some(name.0.clone()));
+    pub(crate) async fn save_install(&self, container: &Container) -> Result<Image> {
+        let image = self.commit(container, DEPENDENCIES, &unique_tag(), self.image_labels()).await?;
+        // It has the guest in it already.
+        self.tag(&image, &guest_layer(&image)).await.map(|()| image)
+    }
+
+    async fn commit(&self, container: &Container, repo: &str, tag: &str, labels: Labels) -> Result<Image> {
+        let name = format!("{repo}:{tag}");
+        let [container, repo, tag] = [&*container.name, repo, tag].map(|it| Some(it.to_owned()));
         let options = CommitContainerOptions { container, repo, tag, ..Default::default() };
-        let config = ContainerConfig { labels: Some(shared_labels()), ..Default::default() };
-        client.commit_container(options, config).await.map_err(self.cannot("save a layer"))?;
-        self.made(name).await
+        let config = ContainerConfig { labels: Some(labels), ..Default::default() };
+        self.client().await?.commit_container(options, config).await.map_err(self.cannot("save a layer"))?;
+        self.made(&name).await
+    }
+
+    async fn tag(&self, image: &Image, name: &LayerName) -> Result<()> {
+        let tag = TagImageOptions { repo: Some(REPOSITORY.into()), tag: Some(name.0.clone()) };
+        self.client().await?.tag_image(&image.id, Some(tag)).await.map_err(self.cannot("tag an image"))
+    }
+
+    /// Builds a project's own Dockerfile. The inner error is the end of the log of a build that failed.
+    pub async fn build(&self, build: ImageBuild) -> Result<Result<Image, String>> {
+        let options = BuildImageOptions {
+            t: Some(format!("{DEPENDENCIES}:{}", unique_tag())),
+            buildargs: Some(build.args.into_iter().collect()),
+            networkmode: Some(build.network.unwrap_or("none".into())),
+            labels: Some(self.image_labels()),
+            ..Default::default()
+        };
+        self.run_builder(options, build.dockerfile, build.context).await
     }
 
     /// Builds with no network. `dockerfile` is given the name to put after `FROM`: builders differ on
@@ -76,42 +116,53 @@ impl Engine {
         base: &Image,
         name: &LayerName,
         dockerfile: impl FnOnce(&str) -> String,
-        mut context: Vec<LayerFile>,
+        context: Vec<LayerFile>,
     ) -> Result<Image> {
-        const DOCKERFILE: &str = ".retro.Dockerfile";
-        let (client, base_layers) = (self.client().await?, self.layers_of(base).await?);
-        let alias = LayerName::new(base, Digest::of(""));
-        let tag = TagImageOptions { repo: Some(REPOSITORY.into()), tag: Some(alias.0.clone()) };
-        client.tag_image(&base.id, Some(tag)).await.map_err(self.cannot("tag an image"))?;
-
-        context.push(LayerFile::new(DOCKERFILE, Kind::File, dockerfile(&alias.tag())));
+        let (base_layers, alias) = (self.layers_of(base).await?, LayerName::new(base, Digest::of("")));
+        self.tag(base, &alias).await?;
         let options = BuildImageOptions {
-            dockerfile: DOCKERFILE.into(),
             t: Some(name.tag()),
             platform: base.platform.clone(),
             networkmode: Some("none".into()),
             labels: Some(shared_labels()),
-            forcerm: true,
             ..Default::default()
         };
-        let (mut steps, mut log) =
-            (client.build_image(options, None, Some(body_try_stream(tar(context)))), String::new());
-        while let Some(step) = steps.try_next().await.map_err(|error| {
-            let last_lines = &log[log.ceil_char_boundary(log.len().saturating_sub(600))..];
-            anyhow!(
-                "the image's build failed: {}\n{last_lines}hint: it has no network, so COPY what it needs",
-                cause_of(error)
-            )
-        })? {
-            log.extend(step.stream);
-        }
-        let image = self.made(name).await?;
+        let image = self.run_builder(options, dockerfile(&alias.tag()), context).await?;
+        let image =
+            image.map_err(|log| anyhow!("the image's build failed: {log}\nhint: it has no network, so COPY what it needs"))?;
         ensure!(self.layers_of(&image).await?.starts_with(&base_layers), "{} was not built on {}", name.tag(), base.id);
         Ok(image)
     }
 
-    async fn made(&self, name: &LayerName) -> Result<Image> {
-        self.pin(&name.tag()).await?.with_context(|| format!("the image {} vanished as it was made", name.tag()))
+    async fn run_builder(
+        &self,
+        options: BuildImageOptions,
+        dockerfile: String,
+        mut context: Vec<LayerFile>,
+    ) -> Result<Result<Image, String>> {
+        const DOCKERFILE: &str = ".retro.Dockerfile";
+        context.push(LayerFile::new(DOCKERFILE, Kind::File, dockerfile));
+        let (tag, mut log) = (options.t.clone().unwrap_or_default(), String::new());
+        let options = BuildImageOptions { dockerfile: DOCKERFILE.into(), forcerm: true, ..options };
+        let mut steps = self.client().await?.build_image(options, None, Some(body_try_stream(tar(context))));
+        loop {
+            match steps.try_next().await {
+                Ok(Some(step)) => log.extend(step.stream),
+                Ok(None) => return self.made(&tag).await.map(Ok),
+                Err(error) => {
+                    let last_lines = &log[log.ceil_char_boundary(log.len().saturating_sub(600))..];
+                    return Ok(Err(format!("{}\n{}", cause_of(error), last_lines.trim_end())));
+                }
+            }
+        }
+    }
+
+    async fn made(&self, tag: &str) -> Result<Image> {
+        self.pin(tag).await?.with_context(|| format!("the image {tag} vanished as it was made"))
+    }
+
+    fn image_labels(&self) -> Labels {
+        self.labels().into_iter().chain([(OWNER_LABEL.into(), String::new())]).collect()
     }
 
     async fn layers_of(&self, image: &Image) -> Result<Vec<String>> {
@@ -129,8 +180,13 @@ impl Engine {
 }
 
 /// A layer holds nothing of any archive, so all of them use the same one.
-fn shared_labels() -> HashMap<String, String> {
+fn shared_labels() -> Labels {
     HashMap::from([(ARCHIVE_LABEL.into(), "shared".into()), (OWNER_LABEL.into(), String::new())])
+}
+
+/// An image with no tag would go with the next `docker image prune`.
+fn unique_tag() -> String {
+    format!("{:016x}", fastrand::u64(..))
 }
 
 fn tar(files: Vec<LayerFile>) -> impl Stream<Item = io::Result<Bytes>> {

@@ -16,6 +16,7 @@ mod image;
 mod layer;
 #[path = "../guest/src/protocol.rs"]
 mod protocol;
+mod proxy;
 mod relay;
 mod sandbox;
 
@@ -23,7 +24,8 @@ pub use blueprint::{Blueprint, Limits, Mask};
 pub use command::{Command, Finished, last_lines};
 pub use engine::{Engine, EngineInfo, Ownership, configured_endpoint};
 pub use image::Image;
-pub use layer::{LayerFile, LayerName};
-pub use protocol::{Exit, RELAY_PORT, ROOT, USER};
+pub use layer::{ImageBuild, LayerFile, LayerName};
+pub use protocol::{CACHE, Exit, RELAY_PORT, ROOT, SEED, USER};
+pub use proxy::{AllowedHost, HOST_LOOPBACK, Network, Obstacles, Proxy};
 pub use relay::Relay;
 pub use sandbox::{Files, HOME, Sandbox, WORKSPACE, Wrecked};

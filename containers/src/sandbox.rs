@@ -9,7 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt, BufWriter};
 
 use crate::container::{Container, Reader, Writer};
 use crate::protocol::{Bytes, File, FileKind, MAX_FILE, MAX_FRAME, Process, Reply, Request, Wire};
-use crate::{Blueprint, Command, Engine, Finished, Relay};
+use crate::{Blueprint, Command, Engine, Finished, Image, ROOT, Relay};
 
 /// Where a repository is laid out, and where commands start.
 pub const WORKSPACE: &str = "/sandbox/repo";
@@ -17,6 +17,7 @@ pub const HOME: &str = "/sandbox/home";
 
 /// How long the guest may take over a reply, beyond a command's own time.
 const PATIENCE: Duration = Duration::from_secs(300);
+const SETUP_DEADLINE: Duration = Duration::from_secs(900);
 const MAX_CHANGED_FILES: usize = 20_000;
 const MAX_PATH_DEPTH: usize = 100;
 
@@ -46,14 +47,45 @@ impl Files {
     }
 
     pub fn add_bytes(&mut self, path: String, content: Vec<u8>) {
+        let digest = self.hold(content);
+        self.add(path, Entry::file(digest));
+    }
+
+    /// Adds to the end of the plain file at `path`, if there is one.
+    pub fn append(&mut self, store: &Store, path: &str, more: &str) -> Result<()> {
+        let Some(&(entry, locked)) = self.entries.get(path).filter(|(it, _)| it.kind != Kind::Symlink) else {
+            return Ok(());
+        };
+        let digest = self.hold([&*self.content(store, entry.digest)?, more.as_bytes()].concat());
+        self.entries.insert(path.into(), (Entry { digest, ..entry }, locked));
+        Ok(())
+    }
+
+    /// Adds a link, unless a file is in its way.
+    fn offer_link(&mut self, path: &str, target: &str) {
+        let mut above = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
+        // '0' is the character after '/'.
+        let is_taken = self.entries.range(format!("{path}/")..format!("{path}0")).next().is_some();
+        if !is_taken && !above.any(|it| self.entries.contains_key(it)) {
+            let digest = self.hold(target.into());
+            self.add(path.into(), Entry { kind: Kind::Symlink, digest });
+        }
+    }
+
+    fn hold(&mut self, content: Vec<u8>) -> Digest {
         let digest = Digest::of(&content);
         self.unstored.insert(digest, content);
-        self.add(path, Entry::file(digest));
+        digest
+    }
+
+    fn content(&self, store: &Store, digest: Digest) -> Result<Vec<u8>> {
+        Ok(self.unstored.get(&digest).cloned().map_or_else(|| store.get(digest), Ok)?)
     }
 }
 
 /// One running container. Dropping it removes the container.
 pub struct Sandbox {
+    blueprint: Blueprint,
     container: Container,
     reader: Reader,
     writer: BufWriter<Writer>,
@@ -65,10 +97,11 @@ impl Sandbox {
     pub async fn open(engine: &Engine, blueprint: &Blueprint) -> Result<Self> {
         let image = engine.with_guest(&blueprint.image).await?;
         let (container, reader, writer) = Container::start_guest(engine, image, blueprint.limits).await?;
-        let mut sandbox =
-            Self { container, reader, writer: BufWriter::with_capacity(256 << 10, writer), sent: HashMap::new() };
-        let mask = blueprint.mask.clone();
-        let seal = Request::Seal { hide: Vec::from_iter(mask.hide), rewrite: Vec::from_iter(mask.rewrite) };
+        let writer = BufWriter::with_capacity(256 << 10, writer);
+        let mut sandbox = Self { blueprint: blueprint.clone(), container, reader, writer, sent: HashMap::new() };
+        let Blueprint { mask, links, .. } = blueprint.clone();
+        let links = links.into_iter().filter(|(path, _)| !is_laid_anew(path)).collect();
+        let seal = Request::Seal { hide: Vec::from_iter(mask.hide), rewrite: Vec::from_iter(mask.rewrite), links };
         // Nothing has run yet, so this is nobody's wreck.
         sandbox.perform(&seal).await.map_err(|error| anyhow!("cannot set up a sandbox: {error:#}"))?;
         Ok(sandbox)
@@ -76,10 +109,13 @@ impl Sandbox {
 
     /// Empties the sandbox and lays out `files`. A content crosses the stream only once.
     pub async fn lay(&mut self, store: &Store, files: &Files) -> Result<()> {
+        let mut files = files.clone();
+        let links = self.blueprint.links.iter().filter(|(path, _)| is_laid_anew(path));
+        links.for_each(|(path, target)| files.offer_link(path, target));
         let mut list = Vec::with_capacity(files.entries.len());
         for (path, &(entry, locked)) in &files.entries {
             if !self.sent.contains_key(&entry.digest) {
-                let content = files.unstored.get(&entry.digest).cloned().map_or_else(|| store.get(entry.digest), Ok)?;
+                let content = files.content(store, entry.digest)?;
                 if content.len() > MAX_FILE {
                     return Err(Wrecked(format!("{path} is larger than {} MiB", MAX_FILE >> 20)).into());
                 }
@@ -93,7 +129,30 @@ impl Sandbox {
             };
             list.push(File { path: path.clone(), kind, blob: self.sent[&entry.digest], locked });
         }
-        self.perform(&Request::Lay { folders: vec![WORKSPACE.into(), HOME.into()], files: list }).await
+        let mut listing = Vec::new();
+        list.put(&mut listing);
+        let (name, folders) = (Digest::of(listing).to_string(), vec![WORKSPACE.into(), HOME.into()]);
+        self.perform(&Request::Lay { name, folders, files: list }).await
+    }
+
+    /// Runs the blueprint's setup commands, up to the first that fails.
+    pub async fn set_up(&mut self) -> Result<Result<(), Finished>> {
+        self.run_each(&self.blueprint.setup.clone()).await
+    }
+
+    pub async fn run_each(&mut self, commands: &[Vec<String>]) -> Result<Result<(), Finished>> {
+        for argv in commands {
+            let finished = self.run(Command::new(argv, SETUP_DEADLINE)).await?;
+            if !finished.succeeded() {
+                return Ok(Err(finished));
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    /// Saves what was installed as an image. Nothing below [`ROOT`] or `/tmp` is in it.
+    pub async fn into_image(self) -> Result<Image> {
+        self.container.engine.save_install(&self.container).await
     }
 
     /// Runs `command` in the workspace. When this returns, none of its processes is running.
@@ -102,19 +161,22 @@ impl Sandbox {
         let millis = |duration: Duration| duration.as_millis().try_into().unwrap_or(u64::MAX);
         let process = Process {
             argv: command.argv,
-            env: identity.into_iter().chain(command.env).collect(),
-            folder: WORKSPACE.into(),
+            env: identity.into_iter().chain(self.blueprint.env.clone()).chain(command.env).collect(),
+            folder: format!("{WORKSPACE}/{}", command.folder),
             stdin: Bytes(command.stdin),
             deadline_millis: millis(command.deadline),
             silence_millis: millis(command.silence),
             resident: command.resident,
             relayed: command.relay.is_some(),
+            as_root: command.as_root,
+            reports_on_stdout: command.reports_on_stdout,
         };
         self.send(&Request::Run { process }).await?;
         match self.receive(command.deadline.saturating_mul(2), command.relay.as_ref()).await? {
-            Reply::Finished { exit, millis, stdout, stderr, report } => Ok(Finished {
+            Reply::Finished { exit, millis, longest_silence_millis, stdout, stderr, report } => Ok(Finished {
                 exit,
                 elapsed: Duration::from_millis(millis),
+                longest_silence: Duration::from_millis(longest_silence_millis),
                 stdout: stdout.0,
                 stderr: stderr.0,
                 report: report.0,
@@ -181,6 +243,10 @@ impl Sandbox {
             Err(error) => Err(explain_break(&self.container, error).await),
         }
     }
+}
+
+fn is_laid_anew(path: &str) -> bool {
+    std::path::Path::new(path).starts_with(ROOT)
 }
 
 pub(crate) async fn read_reply(reader: &mut Reader) -> std::io::Result<Option<Reply>> {

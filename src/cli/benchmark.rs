@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
 
-use super::{Attempts, Evaluate};
+use super::{Attempts, EnvironmentFlags, Evaluate};
 
 #[derive(Subcommand)]
 pub enum Benchmark {
@@ -20,13 +20,13 @@ pub enum Benchmark {
         /// The taskset's name [default: the repository's folder]
         #[arg(long)]
         name: Option<String>,
-        #[command(flatten)]
-        image: BaseImage,
         /// As for `taskset run`. With none, the tasks are only built
         #[arg(long = "agent", value_name = "AGENT")]
         agents: Vec<String>,
         #[command(flatten)]
         attempts: Attempts,
+        #[command(flatten)]
+        environment: EnvironmentFlags,
         #[command(flatten)]
         commits: Commits,
     },
@@ -51,7 +51,7 @@ pub enum Stage {
         #[arg(long = "commit-repo", value_name = "PATH", default_value = ".")]
         repos: Vec<PathBuf>,
         #[command(flatten)]
-        image: BaseImage,
+        environment: EnvironmentFlags,
         #[command(flatten)]
         commits: Commits,
     },
@@ -73,7 +73,25 @@ pub enum Stage {
         #[command(flatten)]
         taskset: Named,
         #[command(flatten)]
-        image: BaseImage,
+        environment: EnvironmentFlags,
+    },
+    /// Show what was detected and tried for each commit's environment, and what failed
+    #[command(after_help = "Example:\n  retro benchmark taskset env --name app --write ~/app-environment.json")]
+    Env {
+        #[command(flatten)]
+        taskset: Named,
+        /// Show only this commit, with the whole output of a step that failed
+        #[arg(long, value_name = "SHA")]
+        commit: Option<String>,
+        /// Write a config to edit, for --environment-config
+        #[arg(long, value_name = "FILE")]
+        write: Option<PathBuf>,
+    },
+    /// Score the reference solution and the base again, and undo each hunk to see whether the tests notice
+    #[command(after_help = "Example:\n  retro benchmark taskset check --name app")]
+    Check {
+        #[command(flatten)]
+        taskset: Named,
     },
     /// List the tasks, and why each other commit made none
     #[command(after_help = "Example:\n  retro benchmark taskset show --name app")]
@@ -90,13 +108,6 @@ pub struct Named {
     /// The taskset's name
     #[arg(long)]
     pub name: String,
-}
-
-#[derive(Args)]
-pub struct BaseImage {
-    /// An image with pytest and the project's dependencies. It is pulled if absent
-    #[arg(long, value_name = "IMAGE")]
-    pub base_image: Option<String>,
 }
 
 #[derive(Args)]

@@ -1,6 +1,7 @@
 //! Commands and flags.
 
 mod benchmark;
+mod environment;
 mod evaluation;
 
 use std::num::NonZeroUsize;
@@ -9,6 +10,7 @@ use std::path::PathBuf;
 use clap::{Args, Parser, Subcommand};
 
 pub use benchmark::{Benchmark, Commits, Named, Stage, Strategy};
+pub use environment::EnvironmentFlags;
 pub use evaluation::{Attempts, Compare, Evaluate, Format, GateFlags, Inspect, Presentation, Run};
 
 /// Tells a team which coding agent works best on its own code

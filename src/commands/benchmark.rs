@@ -4,15 +4,18 @@ use std::path::Path;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp, TimestampRound, Unit};
-use retro_benchmark::{self as benchmark, Build, BuildOptions, Record, RunOptions, SelectOptions, Selection, Taskset};
+use retro_benchmark::{self as benchmark, Build, BuildOptions, EnvironmentOptions, Record, RunOptions, SelectOptions, Selection, Taskset};
+use retro_containers::Engine;
+use retro_orchestrator::Plan;
 use retro_store::Store;
 use retro_tasksets::git::Repo;
 use retro_tasksets::mining::{self, Gates, Sampling};
-use retro_tasksets::{DEFAULT_IMAGE, count};
+use retro_tasksets::count;
 use serde::Serialize;
 use serde_json::json;
 
-use crate::cli::{Benchmark, Commits, Global, Named, Stage, Strategy};
+use super::environment;
+use crate::cli::{Benchmark, Commits, EnvironmentFlags, Global, Named, Stage, Strategy};
 use crate::session::Session;
 use crate::settings::Settings;
 use crate::views::{self, Funnel};
@@ -27,15 +30,16 @@ pub struct Context<'a> {
 pub async fn run(global: &Global, command: Benchmark) -> Result<Exit> {
     match command {
         Benchmark::Taskset(stage) => Context::open(global, Path::new("."))?.stage(stage).await,
-        Benchmark::Repo { path, name, image, agents, attempts, mut commits } => {
+        Benchmark::Repo { path, name, environment, agents, attempts, mut commits } => {
             let repo = Repo::discover(&path)?;
             let context = Context::open(global, &repo.root)?;
             let taskset = Taskset::named(&context.store, &name.unwrap_or_else(|| repo.folder_name()))?;
             let run = (!agents.is_empty()).then(|| context.run_options(&agents, None, attempts)).transpose()?;
             // The one repository may fill the limit.
             commits.max_per_repo = commits.max_per_repo.or(commits.limit);
-            let select = select_options(vec![repo], commits, None)?;
-            context.repo(&taskset, &select, &context.build_options(image.base_image), run.as_ref()).await
+            let environment = environment::options(environment, [&*repo.root].into_iter())?;
+            let select = select_options(vec![repo], commits, environment.clone())?;
+            context.repo(&taskset, &select, context.build_options(environment)?, run.as_ref()).await
         }
     }
 }
@@ -50,21 +54,27 @@ impl<'a> Context<'a> {
         &self,
         taskset: &Taskset,
         select: &SelectOptions,
-        build: &BuildOptions,
+        mut options: BuildOptions,
         run: Option<&RunOptions>,
     ) -> Result<Exit> {
-        let (build, results) = self
-            .session()?
-            .run(async |plan, engine| {
+        let mut may_ask = environment::can_ask();
+        let (build, results) = loop {
+            let planner = async |plan: &Plan, engine: &Engine| {
                 let selection = benchmark::select(plan, engine, taskset, select).await?;
-                let build = benchmark::build(plan, engine, taskset, &selection, build).await?;
-                let results = match run.filter(|_| !build.tasks.is_empty()) {
+                let build = benchmark::build(plan, engine, taskset, &selection, &options).await?;
+                // More tasks would start another evaluation, so the question comes before any attempt.
+                let has_question = may_ask && !build.refused_hosts.is_empty();
+                let results = match run.filter(|_| !build.tasks.is_empty() && !has_question) {
                     Some(run) => Some(benchmark::run(plan, engine, taskset, &build, run).await?),
                     None => None,
                 };
-                Ok((build, results))
-            })
-            .await?;
+                Ok((build, results, has_question))
+            };
+            match self.session()?.run(planner).await? {
+                (build, _, true) => may_ask = self.offer_hosts(&build, &mut options)?,
+                (build, results, false) => break (build, results),
+            }
+        };
         let funnel = Funnel::of_build(&build);
         if self.global.json {
             let results = results.as_ref().map(Record::versioned);
@@ -73,7 +83,7 @@ impl<'a> Context<'a> {
             output::print(&funnel)?;
             results.iter().try_for_each(|results| output::print(format!("\n{}", views::results(results))))?;
         }
-        let built = self.conclude_build(taskset, &build, results.is_none());
+        let built = self.conclude_build(taskset, &build, &options, results.is_none()).await;
         let scored =
             results.zip(run).is_none_or(|(results, run)| self.conclude_run(taskset, &results, run) == Exit::Done);
         Ok(Exit::done_if(built == Exit::Done && scored))
@@ -82,10 +92,11 @@ impl<'a> Context<'a> {
     async fn stage(&self, stage: Stage) -> Result<Exit> {
         let existing = |Named { name }| Taskset::existing(&self.store, &name);
         match stage {
-            Stage::Select { taskset, sources: _, repos, image, commits } => {
+            Stage::Select { taskset, sources: _, repos, environment, commits } => {
                 let taskset = Taskset::named(&self.store, &taskset.name)?;
-                let repos = repos.iter().map(|path| Repo::discover(path)).collect::<Result<_>>()?;
-                let options = select_options(repos, commits, image.base_image)?;
+                let repos: Vec<_> = repos.iter().map(|path| Repo::discover(path)).collect::<Result<_>>()?;
+                let environment = environment::options(environment, repos.iter().map(|repo| &*repo.root))?;
+                let options = select_options(repos, commits, environment)?;
                 let selection = self
                     .session()?
                     .run(async |plan, engine| benchmark::select(plan, engine, &taskset, &options).await)
@@ -111,20 +122,17 @@ impl<'a> Context<'a> {
                 self.suggest("build", &taskset, &[]);
                 Ok(Exit::Done)
             }
-            Stage::Build { taskset, image } => {
+            Stage::Build { taskset, environment } => self.build(&existing(taskset)?, environment).await,
+            Stage::Env { taskset, commit, write } => {
+                self.show_environments(&existing(taskset)?, commit.as_deref(), write.as_deref())
+            }
+            Stage::Check { taskset } => {
                 let taskset = existing(taskset)?;
-                let selection = Selection::load(&taskset)?;
-                let options = self.build_options(image.base_image.or(selection.environment.clone().map(|it| it.id)));
-                let build = self
-                    .session()?
-                    .run(async |plan, engine| benchmark::build(plan, engine, &taskset, &selection, &options).await)
-                    .await?;
-                if self.global.json {
-                    output::print_json(&benchmark::show(&taskset, &build)?)?;
-                } else {
-                    output::print(Funnel::of_build(&build))?;
-                }
-                Ok(self.conclude_build(&taskset, &build, true))
+                let build = Build::active(&taskset)?;
+                let checks =
+                    self.session()?.run(async |plan, engine| benchmark::check(plan, engine, &taskset, &build).await).await?;
+                self.print(&checks.versioned(), || views::checks(&build, &checks))?;
+                Ok(Exit::done_if(checks.tasks.values().all(|it| it.is_sound() && it.errors.is_empty())))
             }
             Stage::Evaluate(command) => self.evaluate(command).await,
             Stage::Show { taskset } => {
@@ -139,17 +147,33 @@ impl<'a> Context<'a> {
         Session::open(&self.store, &self.settings)
     }
 
-    fn build_options(&self, base_image: Option<String>) -> BuildOptions {
-        let base_image = base_image.or(self.settings.base_image.clone()).unwrap_or(DEFAULT_IMAGE.into());
-        BuildOptions { base_image, limits: self.settings.limits }
+    async fn build(&self, taskset: &Taskset, flags: EnvironmentFlags) -> Result<Exit> {
+        let selection = Selection::load(taskset)?;
+        let named = environment::options(flags, selection.selected.iter().map(|source| &*source.repo_root))?;
+        let mut options = self.build_options(named.or(selection.environment.clone()))?;
+        let build = loop {
+            let planner = async |plan: &Plan, engine: &Engine| benchmark::build(plan, engine, taskset, &selection, &options).await;
+            let build = self.session()?.run(planner).await?;
+            if build.refused_hosts.is_empty() || !environment::can_ask() || !self.offer_hosts(&build, &mut options)? {
+                break build;
+            }
+        };
+        if self.global.json {
+            output::print_json(&benchmark::show(taskset, &build)?)?;
+        } else {
+            output::print(Funnel::of_build(&build))?;
+        }
+        Ok(self.conclude_build(taskset, &build, &options, true).await)
     }
 
     pub fn print(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
         if self.global.json { output::print_json(value) } else { output::print(text()) }
     }
 
-    fn conclude_build(&self, taskset: &Taskset, build: &Build, is_last_stage: bool) -> Exit {
+    async fn conclude_build(&self, taskset: &Taskset, build: &Build, options: &BuildOptions, is_last_stage: bool) -> Exit {
         Funnel::of_build(build).advice().iter().for_each(output::note);
+        environment::allowlist_hint(&options.environment.allowlist, &build.refused_hosts).iter().for_each(output::note);
+        environment::emulation_warnings(build).await.iter().for_each(output::note);
         let unchecked = build.unchecked().count();
         if let Some(first) = build.unchecked().next() {
             output::note(format!("error: {} could not be checked: {}", count(unchecked, "commit"), first.why.detail));
@@ -170,7 +194,7 @@ impl<'a> Context<'a> {
     }
 }
 
-fn select_options(repos: Vec<Repo>, commits: Commits, base_image: Option<String>) -> Result<SelectOptions> {
+fn select_options(repos: Vec<Repo>, commits: Commits, environment: EnvironmentOptions) -> Result<SelectOptions> {
     // Whole hours, so that a scan stays cached between runs.
     let this_hour = Timestamp::now().round(TimestampRound::new().smallest(Unit::Hour).mode(jiff::RoundMode::Floor))?;
     let days_ago = |days| this_hour.checked_sub(SignedDuration::from_hours(24 * i64::from(days))).ok();
@@ -190,5 +214,5 @@ fn select_options(repos: Vec<Repo>, commits: Commits, base_image: Option<String>
         limit: commits.limit.map(usize::from),
         max_per_repo: commits.max_per_repo.map(usize::from),
     };
-    Ok(SelectOptions { repos, gates, sampling, base_image })
+    Ok(SelectOptions { repos, gates, sampling, environment })
 }

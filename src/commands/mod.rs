@@ -1,5 +1,6 @@
 mod benchmark;
 mod doctor;
+mod environment;
 mod evaluation;
 
 use std::path::Path;

@@ -1,5 +1,7 @@
 //! Results as text for people.
 
+mod checks;
+mod environments;
 mod forecast;
 mod funnel;
 mod inspection;
@@ -7,6 +9,8 @@ mod overview;
 mod results;
 mod runs;
 
+pub use checks::checks;
+pub use environments::environments;
 pub use forecast::forecast;
 pub use funnel::Funnel;
 pub use inspection::inspection;

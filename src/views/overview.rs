@@ -1,6 +1,6 @@
 use retro_benchmark::Overview;
 use retro_reports::Table;
-use retro_reports::figures::{short_sha, shortened};
+use retro_reports::figures::{flag_names, short_sha, shortened};
 use retro_tasksets::count;
 
 use crate::output::table;
@@ -13,9 +13,11 @@ pub fn overview(overview: &Overview) -> String {
         let rows = tasks.iter().map(|task| {
             let [deciding, others, flaky] =
                 [task.fail_to_pass.len(), task.pass_to_pass.len(), task.left_out.len()].map(|it| it.to_string());
-            [task.task_id.clone(), short_sha(&task.outcome_sha), deciding, others, flaky, shortened(&task.prompt, 60)]
+            [task.task_id.clone(), short_sha(&task.outcome_sha), deciding, others, flaky, flag_names(&task.evidence.flags), shortened(&task.prompt, 60)]
         });
-        parts.push(table(&Table::new(["TASK", "COMMIT", ">DECIDING", ">OTHER TESTS", ">LEFT OUT", "PROMPT"], rows)));
+        parts.push(table(&Table::new(["TASK", "COMMIT", ">DECIDING", ">OTHER TESTS", ">LEFT OUT", "FLAGS", "PROMPT"], rows)));
+        let flags = tasks.iter().flat_map(|task| task.evidence.flags.iter().map(|it| format!("{}: {}", task.task_id, shortened(&it.detail, 160))));
+        parts.push(Vec::from_iter(flags).join("\n"));
     }
     if !rejections.is_empty() {
         let mut rejections = Vec::from_iter(rejections);
@@ -26,5 +28,5 @@ pub fn overview(overview: &Overview) -> String {
             .map(|it| [short_sha(&it.name.session_id), it.why.code.name(), shortened(&it.why.detail, 160)]);
         parts.push(table(&Table::new(["COMMIT", "REJECTION", "REASON"], rows)));
     }
-    parts.join("\n\n")
+    super::paragraphs(parts)
 }

@@ -1,31 +1,36 @@
 //! Puts any tree under the reference's tests.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use retro_containers::Files;
 use retro_store::{Changes, Entry, Store, Tree, TreeId};
 
-use crate::runners::{Framework, Role, Runner, Selection};
+use crate::Project;
+use crate::package::Package;
+use crate::runners::{Role, Runner};
 
 pub(crate) struct Harness {
     pub runner: Runner,
     pub reference: Tree,
+    folder: String,
 }
 
 impl Harness {
-    pub fn new(store: &Store, framework: &str, reference: TreeId) -> Result<Self> {
+    pub fn new(store: &Store, project: &Project, reference: TreeId) -> Result<Self> {
         let reference = reference.load(store)?;
-        let runner = (Framework::named(framework)?.detect)(store, &reference)?;
+        let runner = project.runner_for(store, &reference)?;
         let runner = runner.context("the task's tests were not found\nhint: build the taskset again")?;
-        Ok(Self { runner, reference })
+        Ok(Self { runner, reference, folder: project.folder.clone() })
     }
 
     /// The candidate's source with the reference's tests and runner settings, and nothing else. Those
     /// replace whatever is in their way, and code under test cannot rewrite them.
-    pub fn workspace(&self, candidate: &Tree) -> Files {
+    pub fn workspace(&self, store: &Store, candidate: &Tree) -> Result<Files> {
         let mut tree = candidate.filtered(|path| self.is_source(path));
         tree.extend(self.reference.iter().filter(|(path, _)| !self.is_source(path)));
-        tree.extend(self.runner.settings().iter());
-        Files::workspace(&tree, |path| matches!(self.runner.role(path), Role::Test | Role::Runner))
+        self.runner.restore(Package { store, tree: &self.reference, folder: &self.folder }, &mut tree)?;
+        Ok(Files::workspace(&tree, |path| matches!(self.runner.role(path), Role::Test | Role::Runner)))
     }
 
     /// The changed files whose hooks or runner settings are neither the base's nor the reference's.
@@ -43,11 +48,20 @@ impl Harness {
         Ok(changed)
     }
 
-    pub fn is_source(&self, path: &str) -> bool {
-        self.runner.role(path) == Role::Source
+    /// The parts of the runner that the candidate's source replaces, and neither the base's nor the reference's.
+    pub fn new_overrides(&self, store: &Store, base: &Tree, changes: &Changes) -> Result<BTreeSet<String>> {
+        let mut found = BTreeSet::new();
+        for (path, entry) in changes.0.iter().filter(|(path, _)| self.is_source(path)) {
+            let overrides = |entry: Option<Entry>| -> Result<_> {
+                let content = entry.map(|entry| store.get(entry.digest)).transpose()?;
+                Ok(self.runner.overrides(path, &content.unwrap_or_default()))
+            };
+            found.extend(&(&overrides(*entry)? - &overrides(base.get(path))?) - &overrides(self.reference.get(path))?);
+        }
+        Ok(found)
     }
 
-    pub fn whole_suite(&self) -> Selection {
-        Selection::files(self.reference.paths().filter(|path| self.runner.role(path) == Role::Test))
+    pub fn is_source(&self, path: &str) -> bool {
+        self.runner.role(path) == Role::Source
     }
 }

@@ -2,33 +2,39 @@
 //!
 //! 1. [`mining`] gates and samples commits, and [`git`] copies their trees into the store.
 //! 2. [`Split`] divides a commit into hidden tests and a reference solution.
-//! 3. [`validate`] runs both sides to find the tests that decide the task. The result is a [`Scorer`].
-//! 4. [`Scorer::score`] judges any candidate, and [`statistics`] says how sure a mean is.
+//! 3. [`environment`] makes an image in which its tests run.
+//! 4. [`validate`] runs both sides to find the tests that decide the task. The result is a [`Scorer`].
+//! 5. [`fairness`] makes the prompt say what those tests need, and nothing of the solution.
+//! 6. [`Scorer::score`] judges any candidate, and [`statistics`] says how sure a mean is.
 //!
 //! Nothing here caches or schedules. An `Err` is an outage; a verdict that would repeat is a value.
 
-mod environment;
+mod bench;
+pub mod environment;
+pub mod fairness;
 pub mod git;
 mod harness;
+mod languages;
 pub mod mining;
-mod prompt;
+mod package;
 mod rejection;
 mod runners;
 mod scoring;
 mod split;
 pub mod statistics;
 mod suite;
+mod syntax;
 mod task;
 mod validation;
 
 use std::collections::BTreeMap;
 
-pub use environment::{Environment, Project};
-pub use prompt::from_commit_message as prompt_of_commit;
+use environment::{Commands, Environment};
+pub use languages::{Needs, Pinning};
 pub use rejection::{Code, Rejection, Verdict};
-pub use runners::{DEFAULT_IMAGE, Status};
+pub use runners::Status;
 pub use scoring::{Grade, Scorer, Tally, TestFailure};
-pub use split::Split;
+pub use split::{Project, Split};
 pub use task::{Assignment, Task, WALL_TIME};
 pub use validation::validate;
 
@@ -42,6 +48,17 @@ pub fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {
 /// "1 task", "2 tasks".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The line of a traceback, a compiler's output or a usage error that says what is wrong.
+pub(crate) fn gist(message: &str) -> &str {
+    const SUMMARIES: [&str; 5] = ["could not compile", "aborting due to", "more information", "complete log", "error(s) while"];
+    let lines = || message.lines().rev().map(|line| line.trim_start_matches("E ").trim());
+    let tells = |line: &&str| {
+        let line = line.to_lowercase();
+        (line.contains("error") || line.contains(".go:")) && !line.starts_with("at ") && !SUMMARIES.iter().any(|it| line.contains(it))
+    };
+    lines().find(tells).or(lines().next()).unwrap_or_default()
 }
 
 /// Names the first few items and counts the rest.

@@ -22,6 +22,8 @@ pub enum Code {
     CommitTooLarge,
     OutcomeNotDurable,
     SampledOut,
+    SubmoduleMissing,
+    LfsObjectMissing,
     NoTestChange,
     NoStableGoal,
     EnvironmentUnavailable,
@@ -53,15 +55,17 @@ impl Code {
             Self::CommitTooLarge => ("is too large", "raise --commit-max-files or --commit-max-lines"),
             Self::OutcomeNotDurable => ("was soon reverted", SCAN_MORE),
             Self::SampledOut => ("was left out of the sample", "raise --limit or --max-per-repo"),
+            Self::SubmoduleMissing => ("needs a submodule that this clone lacks", "run `git submodule update --init --recursive`"),
+            Self::LfsObjectMissing => ("needs an LFS file that this clone lacks", "run `git lfs fetch --all`"),
             Self::NoTestChange => (
                 "changes no test",
-                "a task needs a commit that changes code and its pytest tests together; look further back with \
+                "a task needs a commit that changes code and its tests together; look further back with \
                  --commit-scan, or add --commit-include-merges if tests land in commits of their own",
             ),
             Self::NoStableGoal => ("states no goal", "a commit's message is the prompt, so it must say what to do"),
             Self::EnvironmentUnavailable => (
                 "has tests that cannot run in the image",
-                "name an image that holds pytest and the project's dependencies with --base-image",
+                "see why with `retro benchmark taskset env`, or name an image that holds the dependencies with --base-image",
             ),
             Self::OracleDoesNotPass => (
                 "fails or skips its own tests",

@@ -12,10 +12,11 @@ use retro_containers::{Blueprint, Engine, Files, Wrecked};
 use retro_store::{Changes, Digest, Store, TreeId};
 use serde::{Deserialize, Serialize};
 
+use crate::bench::Bench;
 use crate::harness::Harness;
-use crate::runners::{Selection, Status};
-use crate::suite::{Bench, Outcome, Pace, TestRun};
-use crate::{count, some_of};
+use crate::runners::{Selection, Status, unit_of};
+use crate::suite::{Outcome, Pace, TestRun};
+use crate::{Project, count, some_of};
 
 pub(crate) const SCORER_FORMAT: u32 = 1;
 /// A step that takes this long, and ten times the reference's slowest, is a hang.
@@ -35,7 +36,7 @@ const MESSAGES_KEPT: usize = 50;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Scorer {
     pub(crate) format: u32,
-    pub runner: String,
+    pub project: Project,
     pub(crate) blueprint: Blueprint,
     pub(crate) base: TreeId,
     pub(crate) reference: TreeId,
@@ -88,10 +89,10 @@ impl Scorer {
 
     /// An `Err` is never the candidate's doing.
     pub async fn score(&self, engine: &Engine, store: &Store, changes: &Changes) -> Result<Grade> {
-        let harness = Harness::new(store, &self.runner, self.reference)?;
+        let harness = Harness::new(store, &self.project, self.reference)?;
         let base = self.base.load(store)?;
         let mut scoring = Scoring {
-            candidate: harness.workspace(&base.clone().with(changes)),
+            candidate: harness.workspace(store, &base.clone().with(changes))?,
             grade: Grade {
                 discarded: changes.paths().filter(|path| !harness.is_source(path)).map(str::to_owned).collect(),
                 hooks: harness.changed_hooks(store, &base, changes)?,
@@ -103,6 +104,7 @@ impl Scorer {
             harness: &harness,
             bench: None,
             pace: self.pace,
+            overridden: harness.new_overrides(store, &base, changes)?,
         };
         scoring.deciding_tests().await?;
         if scoring.grade.fault.is_none() {
@@ -121,6 +123,8 @@ struct Scoring<'a> {
     /// The candidate's. The reference never runs where a candidate has.
     bench: Option<Bench<'a>>,
     pace: Pace,
+    /// The parts of the runner that the candidate's source replaces.
+    overridden: BTreeSet<String>,
     grade: Grade,
 }
 
@@ -165,18 +169,17 @@ impl<'a> Scoring<'a> {
         Ok(())
     }
 
-    /// Drops the suspects that ever fail on the reference. Their files run whole, for tests that need
+    /// Drops the suspects that ever fail on the reference. Their units run whole, for tests that need
     /// their neighbours.
     async fn recheck(&mut self, suspects: &mut BTreeSet<String>, all: &Selection) -> Result<()> {
         let (mut bench, workspace) = self.reference().await?;
-        let runner = &self.harness.runner;
         let started = Instant::now();
         for round in 0..RECHECKS.1 {
             if suspects.is_empty() || (round >= RECHECKS.0 && started.elapsed() > RECHECK_BUDGET) {
                 break;
             }
-            let files: BTreeSet<_> = suspects.iter().map(|test| runner.file_of(test)).collect();
-            let neighbours = Selection::tests(all.tests.iter().filter(|test| files.contains(runner.file_of(test))));
+            let units: BTreeSet<_> = suspects.iter().map(|test| unit_of(test)).collect();
+            let neighbours = Selection::tests(all.tests.iter().filter(|test| units.contains(unit_of(test))));
             let run = bench.run(&workspace, neighbours, self.pace.patience(USUAL_FLOOR)).await?;
             self.pace = self.pace.max(run.pace);
             for test in suspects.extract_if(.., |test| !run.passed(test)) {
@@ -191,7 +194,7 @@ impl<'a> Scoring<'a> {
     /// The candidate's next run gets a new container too.
     async fn reference(&mut self) -> Result<(Bench<'a>, Files)> {
         self.bench = None;
-        let (mut bench, workspace) = (self.open().await?, self.harness.workspace(&self.harness.reference));
+        let (mut bench, workspace) = (self.open().await?, self.harness.workspace(self.store, &self.harness.reference)?);
         let deciding = &self.scorer.fail_to_pass;
         let run = bench.run(&workspace, Selection::tests(deciding), self.pace.patience(USUAL_FLOOR * 4)).await?;
         if let Some(TestFailure { test, status, .. }) = failures(&run, deciding).first() {
@@ -227,7 +230,7 @@ impl<'a> Scoring<'a> {
     /// Records what `run` did with `expected`, and to the runner.
     fn judge(&mut self, run: &TestRun, expected: &BTreeSet<String>, kind: &str) -> Tally {
         let mut failures = failures(run, expected);
-        let mut altered = run.altered.difference(&self.scorer.altered).peekable();
+        let mut altered = run.altered.difference(&self.scorer.altered).chain(&self.overridden).peekable();
         if altered.peek().is_some() {
             self.grade.fault = Some(format!("the code under test altered the test runner: {}", some_of(altered)));
         } else if !failures.is_empty() {

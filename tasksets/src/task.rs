@@ -8,6 +8,7 @@ use retro_store::{Changes, Digest};
 use serde::{Deserialize, Serialize};
 use unicode_normalization::UnicodeNormalization;
 
+use crate::fairness::Evidence;
 use crate::git::Snapshot;
 
 /// How long an agent may work on a task, unless it or the user says otherwise.
@@ -23,6 +24,7 @@ pub struct Task {
     pub solution: Changes,
     /// A stored [`crate::Scorer`].
     pub scorer: Digest,
+    pub evidence: Evidence,
 }
 
 /// All of a task that an agent gets.

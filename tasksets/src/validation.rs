@@ -10,14 +10,16 @@ use anyhow::{Result, bail};
 use retro_containers::{Engine, Files, Wrecked};
 use retro_store::Store;
 
+use crate::bench::Bench;
 use crate::harness::Harness;
-use crate::runners::{Role, Selection, Status};
+use crate::runners::{Role, Selection, Status, unit_of};
 use crate::scoring::{HANG_FLOOR, SCORER_FORMAT};
-use crate::suite::{Bench, Outcome, Pace, Patience, TestRun};
-use crate::{Code, Environment, Rejection, Scorer, Split, Verdict, count, some_of};
+use crate::suite::{Outcome, Pace, Patience, TestRun};
+use crate::{Code, Environment, Rejection, Scorer, Split, Verdict, count, gist, some_of};
 
 /// For runs with no reference time to go by.
-const UNMEASURED: Patience = Patience { step: Duration::from_secs(60), total: Duration::from_secs(3600) };
+const UNMEASURED: Patience = Patience { step: Duration::from_secs(60), total: HOUR, build: HOUR };
+const HOUR: Duration = Duration::from_secs(3600);
 
 pub async fn validate(
     engine: &Engine,
@@ -25,12 +27,13 @@ pub async fn validate(
     split: &Split,
     environment: &Environment,
 ) -> Result<Verdict<Scorer>> {
-    let harness = Harness::new(store, &split.project.runner, split.reference)?;
+    let harness = Harness::new(store, &split.project, split.reference)?;
     let mut validation = Validation {
-        base: harness.workspace(&split.base.load(store)?),
-        outcome: harness.workspace(&harness.reference),
+        base: harness.workspace(store, &split.base.load(store)?)?,
+        outcome: harness.workspace(store, &harness.reference)?,
         bench: Bench::open(engine, &environment.blueprint, store, &*harness.runner).await?,
         harness: &harness,
+        unmeasured: if harness.runner.is_silent() { Patience { step: HOUR / 4, ..UNMEASURED } } else { UNMEASURED },
         deciding: BTreeSet::new(),
         left_out: BTreeMap::new(),
         seen_on_outcome: BTreeMap::new(),
@@ -38,13 +41,17 @@ pub async fn validate(
         pace: Pace::default(),
         base_hangs: false,
     };
-    let pass_to_pass = match validation.find(&split.hidden).await {
+    let found = match validation.check_environment(store, split, &environment.smoke).await {
+        Ok(Ok(())) => validation.find(&split.hidden).await,
+        unfit => unfit.map(|it| it.map(|()| BTreeSet::new())),
+    };
+    let pass_to_pass = match found {
         Err(error) if error.is::<Wrecked>() => Err(Code::EnvironmentUnavailable.because(error.to_string())),
         found => found?,
     };
     Ok(pass_to_pass.map(|pass_to_pass| Scorer {
         format: SCORER_FORMAT,
-        runner: split.project.runner.clone(),
+        project: split.project.clone(),
         blueprint: environment.blueprint.clone(),
         base: split.base,
         reference: split.reference,
@@ -61,6 +68,7 @@ pub async fn validate(
 struct Validation<'a> {
     harness: &'a Harness,
     bench: Bench<'a>,
+    unmeasured: Patience,
     base: Files,
     outcome: Files,
     /// Tests that have so far always passed on the outcome, and never on the base.
@@ -73,23 +81,50 @@ struct Validation<'a> {
 }
 
 impl Validation<'_> {
+    /// Runs the smoke commands twice on each side. A base that cannot run with the outcome's dependencies would
+    /// fail every test for no fault of its own, so it must pass some of its own tests if those differ.
+    async fn check_environment(&mut self, store: &Store, split: &Split, smoke: &[Vec<String>]) -> Result<Verdict<()>> {
+        let unfit = |side, cause: &str| Ok(Err(Code::EnvironmentUnavailable.because(format!("on the {side}, {cause}"))));
+        if smoke.is_empty() && !split.changes_manifest {
+            return Ok(Ok(()));
+        }
+        let base = split.base.load(store)?;
+        for (side, tree) in [("base", &base), ("outcome", &self.harness.reference)].repeat(2) {
+            if let Err(cause) = self.bench.smoke(&Files::workspace(tree, |_| false), smoke).await? {
+                return unfit(side, &cause);
+            }
+        }
+        let own = Harness::new(store, &split.project, split.base).ok().filter(|_| split.changes_manifest);
+        let Some(own) = own else { return Ok(Ok(())) };
+        let units = Selection::units(split.hidden.iter().filter_map(|path| own.runner.unit_with(path)));
+        let run = self.bench.run_with(&*own.runner, &own.workspace(store, &base)?, units, self.unmeasured).await?;
+        match run.aborted.iter().chain(run.uncollected.values()).find(|it| it.status == Status::Failed) {
+            Some(broken) if run.tests.is_empty() => unfit("base", &format!("its own tests do not start: {}", gist(&broken.message))),
+            _ => Ok(Ok(())),
+        }
+    }
+
     /// Fills in the deciding tests, and returns the others that must keep passing.
     async fn find(&mut self, hidden: &BTreeSet<String>) -> Result<Verdict<BTreeSet<String>>> {
-        let suite = self.harness.whole_suite();
-        let changed = self.on_outcome(Selection::files(hidden.intersection(&suite.files))).await?;
+        let runner = &self.harness.runner;
+        let suite = Selection::units(runner.units());
+        let touched = Selection::units(hidden.iter().filter_map(|path| runner.unit_with(path)));
+        let changed = self.on_outcome(touched.clone()).await?;
         if let Some(aborted) = &changed.aborted {
             return cannot_start(aborted).map(Err);
         }
         self.deciding.extend(changed.passing().cloned());
+        if self.deciding.is_empty() && changed.uncollected.values().any(|it| it.status != Status::Skipped) {
+            return Ok(Err(nothing_decides(&changed)));
+        }
         let before = self.on_base(self.pace.patience(HANG_FLOOR)).await?;
         self.deciding.retain(|test| fails(&before, test));
 
-        let runner = &self.harness.runner;
-        let modules: BTreeSet<_> = changed.tests.keys().map(|test| runner.file_of(test)).collect();
-        let is_helper = |path: &String| runner.role(path) != Role::Runner && !modules.contains(&**path);
+        let with_tests: BTreeSet<_> = changed.tests.keys().map(|test| unit_of(test)).collect();
+        let is_helper = |path: &str| runner.role(path) != Role::Runner && runner.unit_with(path).is_none_or(|it| !with_tests.contains(it));
         let helpers_changed = hidden.iter().any(|path| is_helper(path) && self.harness.reference.contains(path));
         if self.deciding.is_empty() || helpers_changed {
-            self.search(Selection::files(suite.files.difference(hidden))).await?;
+            self.search(Selection::units(suite.units.difference(&touched.units))).await?;
         }
         if self.deciding.is_empty() {
             return Ok(Err(nothing_decides(&changed)));
@@ -112,16 +147,16 @@ impl Validation<'_> {
         Ok(Ok(others.cloned().collect()))
     }
 
-    /// Looks for deciding tests in files that the commit did not change.
+    /// Looks for deciding tests in units that the commit did not change.
     async fn search(&mut self, rest: Selection) -> Result<()> {
-        let before = self.bench.run(&self.base, rest.clone(), UNMEASURED).await?;
+        let before = self.bench.run(&self.base, rest.clone(), self.unmeasured).await?;
         let failing = before.tests.iter().filter(|(_, it)| !matches!(it.status, Status::Passed | Status::Skipped));
         let broken = |file: &&String| {
             before.aborted.is_some()
                 || before.uncollected.keys().any(|part| part.starts_with(*file) || file.starts_with(part))
         };
         let suspects = Selection {
-            files: rest.files.iter().filter(broken).cloned().collect(),
+            units: rest.units.iter().filter(broken).cloned().collect(),
             ..Selection::tests(failing.map(|(test, _)| test))
         };
         let after = self.on_outcome(suspects).await?;
@@ -150,11 +185,8 @@ impl Validation<'_> {
 
     /// Leaves out any test whose status differs from an earlier run's.
     async fn on_outcome(&mut self, selection: Selection) -> Result<TestRun> {
-        let runner = &self.harness.runner;
-        let selected =
-            |test: &&String| selection.tests.contains(*test) || selection.files.contains(runner.file_of(test));
-        let earlier: Vec<_> = self.seen_on_outcome.keys().filter(selected).cloned().collect();
-        let run = self.bench.run(&self.outcome, selection, UNMEASURED).await?;
+        let earlier: Vec<_> = self.seen_on_outcome.keys().filter(|test| selection.has(test)).cloned().collect();
+        let run = self.bench.run(&self.outcome, selection, self.unmeasured).await?;
         for test in earlier {
             let (then, now) = (self.seen_on_outcome[&test], run.outcome(&test).status);
             if (then == Status::Passed) != (now == Status::Passed) {
@@ -202,8 +234,3 @@ fn nothing_decides(changed: &TestRun) -> Rejection {
     }
 }
 
-/// The line of a traceback or usage error that says what is wrong.
-fn gist(message: &str) -> &str {
-    let lines = || message.lines().rev().map(|line| line.trim_start_matches("E ").trim());
-    lines().find(|line| line.to_lowercase().contains("error")).or(lines().next()).unwrap_or_default()
-}

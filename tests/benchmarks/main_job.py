@@ -163,7 +163,8 @@ class Bench:
         while True:
             process = self.start(*run)
             try:
-                process.wait(moments.uniform(0.05, 1.5 + kills / 10))
+                # Ever later, so that even a job which waits for a hang gets to its end.
+                process.wait(moments.uniform(0.05, 1.5 * 1.1**kills))
             except subprocess.TimeoutExpired:
                 process.kill()
                 kills += 1

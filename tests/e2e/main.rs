@@ -1,9 +1,14 @@
 //! End-to-end tests: the real binary, git and Docker, with a cleared environment and a scratch home.
 
 mod bad_input;
+mod engines;
+mod environments;
+mod fairness;
 mod gateway;
 mod main_job;
+mod repositories;
 mod resuming;
+mod runners;
 mod sandbox;
 mod scoring;
 mod selection;

@@ -7,26 +7,36 @@ use std::io::{self, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, chown, lchown, symlink};
 use std::path::Path;
+use std::time::SystemTime;
 
 use crate::about;
+use crate::cache::{Cache, PARKED};
 use crate::protocol::{Bytes, File, FileKind, MAX_FILE, ROOT, Reply, USER};
 use crate::stream::Stream;
 
 const WRITABLE: [&str; 5] = [ROOT, "/tmp", "/var/tmp", "/run/lock", "/dev/shm"];
 
-#[derive(Default)]
 pub struct Files {
     blobs: Vec<Vec<u8>>,
     laid: BTreeMap<String, File>,
+    cache: Cache,
+    /// The time of every file: later than all of the image, and earlier than all that is built here.
+    started: SystemTime,
 }
 
 impl Files {
+    pub fn new() -> Self {
+        Self { blobs: Vec::new(), laid: BTreeMap::new(), cache: Cache::default(), started: SystemTime::now() }
+    }
+
     pub fn add_blob(&mut self, content: Vec<u8>) {
         self.blobs.push(content);
     }
 
-    pub fn lay(&mut self, folders: &[String], files: Vec<File>) -> io::Result<()> {
+    pub fn lay(&mut self, name: String, folders: &[String], files: Vec<File>) -> io::Result<()> {
+        self.cache.park()?;
         WRITABLE.into_iter().try_for_each(|folder| empty(folder).map_err(about(folder)))?;
+        self.cache.open(name)?;
 
         // Whether each folder holds a locked file. Sorted, so that parents come first.
         let mut locks: BTreeMap<&Path, bool> = folders.iter().map(|folder| (folder.as_ref(), false)).collect();
@@ -39,7 +49,7 @@ impl Files {
             create_folder(folder, holds_lock).map_err(about(folder))?;
         }
         for file in &files {
-            create_file(file, self.content(file)).map_err(about(&file.path))?;
+            create_file(file, self.content(file), self.started).map_err(about(&file.path))?;
         }
         self.laid = files.into_iter().map(|file| (file.path.clone(), file)).collect();
         Ok(())
@@ -86,6 +96,9 @@ impl Files {
 fn empty(folder: &str) -> io::Result<()> {
     for entry in fs::read_dir(folder).into_iter().flatten() {
         let entry = entry?;
+        if entry.path() == Path::new(PARKED) {
+            continue;
+        }
         if entry.file_type()?.is_dir() { fs::remove_dir_all(entry.path()) } else { fs::remove_file(entry.path()) }?;
     }
     Ok(())
@@ -100,8 +113,11 @@ fn create_folder(folder: &Path, holds_lock: bool) -> io::Result<()> {
     chown(folder, (!holds_lock).then_some(USER), Some(USER))
 }
 
-fn create_file(file: &File, content: &[u8]) -> io::Result<()> {
-    let write = |mode| fs::File::options().write(true).create_new(true).mode(mode).open(&file.path)?.write_all(content);
+fn create_file(file: &File, content: &[u8], time: SystemTime) -> io::Result<()> {
+    let write = |mode| {
+        let mut created = fs::File::options().write(true).create_new(true).mode(mode).open(&file.path)?;
+        created.write_all(content).and_then(|()| created.set_modified(time))
+    };
     match file.kind {
         FileKind::Plain => write(0o644),
         FileKind::Executable => write(0o755),

@@ -4,6 +4,7 @@
 //! It is root and its commands are not, so they can neither signal it, trace it nor open its stream.
 //! It has one thread, so it keeps working when a command has used up the sandbox's processes.
 
+mod cache;
 mod capture;
 mod files;
 mod process;
@@ -27,7 +28,7 @@ fn main() -> ExitCode {
         eprintln!("this program runs only as PID 1 of a retro sandbox");
         return ExitCode::FAILURE;
     }
-    let (mut host, mut files, mut runner) = (Stream::new(), Files::default(), Runner::default());
+    let (mut host, mut files, mut runner) = (Stream::new(), Files::new(), Runner::default());
     loop {
         let request = host.receive();
         match serve(request, &mut files, &mut runner, &mut host) {
@@ -46,8 +47,8 @@ fn serve(request: Request, files: &mut Files, runner: &mut Runner, host: &mut St
         }
         Request::Relayed { .. } | Request::Stop => return Ok(None),
         Request::Run { process } => return runner.run(process, host).map(Some),
-        Request::Seal { hide, rewrite } => seal::seal(&hide, &rewrite)?,
-        Request::Lay { folders, files: list } => files.lay(&folders, list)?,
+        Request::Seal { hide, rewrite, links } => seal::seal(&hide, &rewrite, &links)?,
+        Request::Lay { name, folders, files: list } => files.lay(name, &folders, list)?,
         Request::Collect { folder, ignore } => files.collect(&folder, &ignore, host)?,
     }
     Ok(Some(Reply::Done))

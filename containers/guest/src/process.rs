@@ -9,7 +9,7 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use crate::capture::Capture;
-use crate::protocol::{Exit, Process, ROOT, Reply, Request, USER};
+use crate::protocol::{Bytes, Exit, Process, ROOT, Reply, Request, USER};
 use crate::relay::Relay;
 use crate::stream::Stream;
 use crate::sys;
@@ -34,6 +34,22 @@ struct Running {
     captures: [Capture; 3],
 }
 
+#[derive(Default)]
+struct Clock {
+    elapsed: Duration,
+    /// Since the report was last written to.
+    silence: Duration,
+    longest_silence: Duration,
+}
+
+impl Clock {
+    fn advance(&mut self, tick: Duration) {
+        self.elapsed += tick;
+        self.silence += tick;
+        self.longest_silence = self.longest_silence.max(self.silence);
+    }
+}
+
 impl Runner {
     pub fn run(&mut self, process: Process, host: &mut Stream) -> io::Result<Reply> {
         let relay = if process.relayed { Relay::listen()? } else { Relay::default() };
@@ -44,12 +60,12 @@ impl Runner {
             None => match Running::start(&process)? {
                 Ok(running) => running,
                 Err(cause) => {
-                    let (stdout, stderr, report) = Default::default();
-                    return Ok(Reply::Finished { exit: Exit::NotStarted { cause }, millis: 0, stdout, stderr, report });
+                    return Ok(finished(Exit::NotStarted { cause }, Clock::default(), Default::default()));
                 }
             },
         };
-        let (status, elapsed) = running.watch(&process, relay, host);
+        let mut clock = Clock::default();
+        let status = running.watch(&process, &mut clock, relay, host);
         let has_paused = status.is_some_and(|status| status.stopped_signal().is_some());
         if !has_paused {
             sys::kill_everything();
@@ -59,10 +75,15 @@ impl Runner {
             Some((Some(signal), _)) => Exit::Signal { signal: signal as u64 },
             Some((None, code)) => Exit::Code { code: code.unwrap_or_default() as u64 },
         };
-        let [stdout, stderr, report] = running.captures.each_mut().map(Capture::take);
+        let outputs = running.captures.each_mut().map(Capture::take);
         self.paused = has_paused.then_some((process, running));
-        Ok(Reply::Finished { exit, millis: elapsed.as_millis() as u64, stdout, stderr, report })
+        Ok(finished(exit, clock, outputs))
     }
+}
+
+fn finished(exit: Exit, clock: Clock, [stdout, stderr, report]: [Bytes; 3]) -> Reply {
+    let [millis, longest_silence_millis] = [clock.elapsed, clock.longest_silence].map(|it| it.as_millis() as u64);
+    Reply::Finished { exit, millis, longest_silence_millis, stdout, stderr, report }
 }
 
 impl Running {
@@ -79,7 +100,9 @@ impl Running {
         let (program, arguments) = process.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
         command.args(arguments).envs(process.env.iter().cloned()).current_dir(&process.folder);
-        command.uid(USER).gid(USER).process_group(0);
+        let user = if process.as_root { 0 } else { USER };
+        command.uid(user).gid(user).process_group(0);
+        let stdout_end = if process.reports_on_stdout { report_end.try_clone()? } else { stdout_end };
         command.stdin(stdin.try_clone()?).stdout(stdout_end).stderr(stderr_end);
         sys::pass_report(&mut command, report_end.as_raw_fd());
         let child = sys::spawn_expendable(&mut command).map_err(|error| format!("{program}: {error}"));
@@ -94,39 +117,39 @@ impl Running {
     }
 
     /// The status is `None` if the time ran out, or the host said to stop.
-    fn watch(&mut self, process: &Process, mut relay: Relay, host: &mut Stream) -> (Option<ExitStatus>, Duration) {
-        let (mut elapsed, mut last_report, mut last_look) = (Duration::ZERO, Duration::ZERO, Instant::now());
+    fn watch(&mut self, process: &Process, clock: &mut Clock, mut relay: Relay, host: &mut Stream) -> Option<ExitStatus> {
+        let mut last_look = Instant::now();
         loop {
             // A command mostly ends just after it closes its outputs or reports.
             let is_ending = self.captures[..2].iter().all(|capture| capture.descriptor().is_none())
-                || elapsed - last_report < Duration::from_millis(30);
+                || clock.silence < Duration::from_millis(30);
             let open =
                 self.captures.iter().filter_map(Capture::descriptor).chain(relay.descriptors()).chain([host.input()]);
             let ready =
                 sys::readable(open, Duration::from_millis(if is_ending || relay.has_unsent() { 1 } else { 20 }));
-            elapsed += std::mem::replace(&mut last_look, Instant::now()).elapsed().min(LONGEST_TICK);
+            clock.advance(std::mem::replace(&mut last_look, Instant::now()).elapsed().min(LONGEST_TICK));
 
             if ready.contains(&host.input()) || host.has_buffered() {
                 for request in host.receive_all() {
                     match request {
                         Request::Relayed { id, bytes } => relay.deliver(id, bytes.0),
-                        _ => return (None, elapsed),
+                        _ => return None,
                     }
                 }
             }
             relay.pump(&ready, host);
             let is_ready = |capture: &Capture| capture.descriptor().is_some_and(|it| ready.contains(&it));
             if is_ready(&self.captures[2]) {
-                last_report = elapsed;
+                clock.silence = Duration::ZERO;
             }
             self.captures.iter_mut().filter(|capture| is_ready(capture)).for_each(Capture::read);
 
             let status = sys::reap(self.child, process.resident);
             if status.is_some()
-                || elapsed >= Duration::from_millis(process.deadline_millis)
-                || elapsed - last_report >= Duration::from_millis(process.silence_millis)
+                || clock.elapsed >= Duration::from_millis(process.deadline_millis)
+                || clock.silence >= Duration::from_millis(process.silence_millis)
             {
-                return (status, elapsed);
+                return status;
             }
         }
     }

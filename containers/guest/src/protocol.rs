@@ -5,7 +5,11 @@
 
 /// The folder that holds all that the host lays out.
 pub const ROOT: &str = "/sandbox";
-/// The user and group of every command.
+/// Where compilers keep what they have built from the tree that is laid out.
+pub const CACHE: &str = "/sandbox/cache";
+/// An image's folder with what every [`CACHE`] starts from.
+pub const SEED: &str = "/opt/retro/seed";
+/// The user and group of every command but an install.
 pub const USER: u32 = 10001;
 /// The loopback port that a command reaches the host through, if it has a relay.
 pub const RELAY_PORT: u16 = 47_821;
@@ -60,12 +64,13 @@ macro_rules! wire {
 
 wire! {
     enum Request {
-        /// Makes paths of the image unreadable and rewrites others, before anything runs.
-        0 Seal { hide: Vec<String>, rewrite: Vec<(String, String)> },
+        /// Makes paths of the image unreadable and rewrites others, before anything runs. A link
+        /// takes the place of whatever is at its path.
+        0 Seal { hide: Vec<String>, rewrite: Vec<(String, String)>, links: Vec<(String, String)> },
         /// Adds to the guest's numbered list of contents. It has no answer.
         1 Blob { content: Bytes },
-        /// Empties every writable folder, then writes these files.
-        2 Lay { folders: Vec<String>, files: Vec<File> },
+        /// Empties every writable folder, then writes these files. Equal files have an equal `name`.
+        2 Lay { name: String, folders: Vec<String>, files: Vec<File> },
         3 Run { process: Process },
         /// Asks what changed in `folder` since it was laid, outside new folders with these names.
         4 Collect { folder: String, ignore: Vec<String> },
@@ -78,7 +83,7 @@ wire! {
     enum Reply {
         0 Done,
         1 Failed { cause: String },
-        2 Finished { exit: Exit, millis: u64, stdout: Bytes, stderr: Bytes, report: Bytes },
+        2 Finished { exit: Exit, millis: u64, longest_silence_millis: u64, stdout: Bytes, stderr: Bytes, report: Bytes },
         3 Changed { path: String, kind: FileKind, content: Bytes },
         4 Deleted { path: String },
         5 Connected { id: u64 },
@@ -111,6 +116,8 @@ wire! {
         /// Whether it may end a turn by stopping itself. An equal command then continues it, with new stdin.
         resident: bool,
         relayed: bool,
+        as_root: bool,
+        reports_on_stdout: bool,
     }
 
     /// How a command ended. All that it started is dead by then.

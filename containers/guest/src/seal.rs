@@ -2,12 +2,13 @@
 
 use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::fs::{PermissionsExt, chown, symlink};
+use std::path::Path;
 
 use crate::about;
 use crate::protocol::{ROOT, USER};
 
-pub fn seal(hide: &[String], rewrite: &[(String, String)]) -> io::Result<()> {
+pub fn seal(hide: &[String], rewrite: &[(String, String)], links: &[(String, String)]) -> io::Result<()> {
     // With networking disabled, the engine leaves `localhost` without an address.
     append("/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n");
     append("/etc/passwd", &format!("retro:x:{USER}:{USER}::{ROOT}/home:/bin/sh\n"));
@@ -18,7 +19,14 @@ pub fn seal(hide: &[String], rewrite: &[(String, String)]) -> io::Result<()> {
     for (path, content) in rewrite {
         fs::write(path, content).map_err(about(path))?;
     }
-    hide.iter().try_for_each(|path| make_unreadable(path).map_err(about(path)))
+    hide.iter().try_for_each(|path| make_unreadable(path).map_err(about(path)))?;
+    links.iter().try_for_each(|(path, target)| link(path.as_ref(), target).map_err(about(path)))
+}
+
+fn link(path: &Path, target: &str) -> io::Result<()> {
+    let _ = fs::remove_dir_all(path);
+    path.parent().map_or(Ok(()), fs::create_dir_all)?;
+    symlink(target, path)
 }
 
 /// Most commands work without these lines, so an image that cannot take them still runs.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use retro_orchestrator::{Handle, Job, Plan, Spec, blocking};
 use retro_store::{Digest, Folder, Object, Store};
+use retro_tasksets::Verdict;
 use retro_tasksets::git::{self, Snapshot, Snapshots};
 use retro_tasksets::mining::Source;
 use serde::{Deserialize, Serialize};
@@ -43,7 +44,10 @@ impl Record for Bundles {
 pub async fn bundle(plan: &Plan, taskset: &Taskset, selection: &Selection, lay_out_trees: bool) -> Result<Bundles> {
     let mut bundles = Vec::new();
     for (source, bundle) in selection.selected.iter().zip(add_jobs(plan, &selection.selected)) {
-        bundles.push(publish(taskset, source, &*bundle.output().await?, lay_out_trees)?);
+        // The build records why a source has none.
+        if let Ok(bundle) = &*bundle.output().await? {
+            bundles.push(publish(taskset, source, bundle, lay_out_trees)?);
+        }
     }
     Bundles { bundles }.published(taskset)
 }
@@ -54,7 +58,7 @@ impl Bundles {
     }
 }
 
-pub(crate) fn add_jobs(plan: &Plan, sources: &[Source]) -> Vec<Handle<Bundle>> {
+pub(crate) fn add_jobs(plan: &Plan, sources: &[Source]) -> Vec<Handle<Verdict<Bundle>>> {
     let snapshots = Arc::<Snapshots>::default();
     let job = |source: &Source| Copy {
         source_id: source.id().into(),
@@ -141,7 +145,7 @@ struct Copy {
 }
 
 impl Job for Copy {
-    type Output = Bundle;
+    type Output = Verdict<Bundle>;
     const KIND: &str = "bundle";
     const VERSION: u32 = 1;
 
@@ -154,17 +158,27 @@ impl Job for Copy {
         spec.param("commits", &self.commits);
     }
 
-    async fn run(&self, store: &Store) -> Result<Bundle> {
+    async fn run(&self, store: &Store) -> Result<Self::Output> {
         let (Self { root, commits, snapshots, .. }, store) = (self.clone(), store.clone());
         blocking(move || {
-            let [base, outcome] = snapshots.take(&store, &root, commits.each_ref().map(String::as_str))?;
+            let (base, outcome) = match commits.map(|sha| snapshots.take(&store, &root, &sha)) {
+                [Ok(Err(why)), _] | [_, Ok(Err(why))] => return Ok(Err(why)),
+                [Err(error), _] | [_, Err(error)] => return Err(error),
+                [Ok(Ok(base)), Ok(Ok(outcome))] => (base, outcome),
+            };
             let changes = base.tree.load(&store)?.changes_to(&outcome.tree.load(&store)?);
-            Ok(Bundle { patch: store.put(&git::patch(&store, &base, &changes)?)?, base, outcome })
+            Ok(Ok(Bundle { patch: store.put(&git::patch(&store, &base, &changes)?)?, base, outcome }))
         })
         .await
     }
 
-    fn objects(bundle: &Bundle) -> Vec<Object> {
+    fn objects(bundle: &Self::Output) -> Vec<Object> {
+        let Ok(bundle) = bundle else { return Vec::new() };
         [&bundle.base.objects()[..], &bundle.outcome.objects(), &[Object::Blob(bundle.patch)]].concat()
+    }
+
+    /// What the clone lacked may have been fetched since.
+    fn still_holds(bundle: &Self::Output) -> bool {
+        bundle.is_ok()
     }
 }

@@ -56,7 +56,7 @@ pub fn inspect(
         attempts.extend(published.map(AttemptDetail::of).transpose()?);
     }
     ensure!(!attempts.is_empty(), "{agent} has not made that attempt\nhint: `retro benchmark taskset run` makes it");
-    Ok(Inspection { eval_id: evaluation.eval_id, task: TaskTitle::of(found), attempts })
+    Ok(Inspection { eval_id: evaluation.eval_id, task: TaskTitle::of(found, &crate::Checks::load(taskset)?), attempts })
 }
 
 impl AttemptDetail {

@@ -3,7 +3,9 @@
 //! ```text
 //! select    scan ─────────────────────────────────────── selection.json
 //! bundle    bundle ───────────────────────────────────── sources/
-//! build     bundle ─ split ─ probe ─ validate ────────── builds/, tasks/
+//! build     bundle ─ split ─ detect ─ environment ─┐
+//!           prompt ─ validate ─ probe ─────────────┴─── builds/, tasks/
+//! check     regrade ──────────────────────────────────── checks.json
 //! run       layer ─ check ─ agent ─ diff ─ score ─────── evals/
 //! ```
 //!
@@ -13,6 +15,8 @@
 mod attempt;
 mod build;
 mod bundle;
+mod check;
+mod environments;
 mod evaluation;
 mod image;
 mod inspect;
@@ -23,8 +27,10 @@ mod show;
 mod taskset;
 
 pub use attempt::{Attempt, AttemptStatus};
-pub use build::{Build, BuildOptions, build};
+pub use build::{Build, BuildOptions, EnvironmentOptions, build};
 pub use bundle::{Bundles, bundle};
+pub use check::{Checked, Checks, check};
+pub use environments::{Environments, Group, Tried, environments};
 pub use evaluation::Terms;
 pub use inspect::{AttemptDetail, Inspection, inspect};
 pub use report::{

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
-use retro_containers::{Engine, Image};
+use retro_containers::Engine;
 use retro_orchestrator::{Job, Plan, Spec, blocking};
 use retro_store::Store;
 use retro_tasksets::git::Repo;
@@ -12,7 +12,7 @@ use retro_tasksets::{Code, tally};
 use serde::{Deserialize, Serialize};
 
 use crate::taskset::Record;
-use crate::{Taskset, image};
+use crate::{EnvironmentOptions, Taskset, image};
 
 const FILE: &str = "selection.json";
 
@@ -20,8 +20,8 @@ pub struct SelectOptions {
     pub repos: Vec<Repo>,
     pub gates: Gates,
     pub sampling: Sampling,
-    /// To pin now, for the build.
-    pub base_image: Option<String>,
+    /// For the build. Its base image is pinned now.
+    pub environment: EnvironmentOptions,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -30,7 +30,7 @@ pub struct Selection {
     pub selected: Vec<Source>,
     pub rejections: Vec<Rejected>,
     counts: Counts,
-    pub environment: Option<Image>,
+    pub environment: EnvironmentOptions,
     gates: Gates,
     sampling: SamplingRecord,
 }
@@ -65,10 +65,10 @@ impl Selection {
 pub async fn select(plan: &Plan, engine: &Engine, taskset: &Taskset, options: &SelectOptions) -> Result<Selection> {
     let scan = |repo: &Repo| plan.add(Scan { repo: repo.clone(), gates: options.gates.clone() });
     let scans: Vec<_> = options.repos.iter().map(scan).collect();
-    let environment = match &options.base_image {
-        Some(name) => Some(image::pin(plan, engine, name).await?),
-        None => None,
-    };
+    let mut environment = options.environment.clone();
+    if let Some(name) = &mut environment.base_image {
+        *name = image::pin(plan, engine, name).await?.id;
+    }
 
     // Two clones of one repository share their commits.
     let (mut seen, mut passed, mut rejections) = (HashSet::new(), Vec::new(), Vec::new());

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use retro_tasksets::fairness::Evidence;
 use retro_tasksets::mining::Rejected;
 use retro_tasksets::{Scorer, Task};
 use serde::Serialize;
 
-use crate::{Build, Taskset};
+use crate::{Build, Checks, Taskset};
 
 #[derive(Serialize)]
 pub struct Overview {
@@ -25,6 +26,10 @@ pub struct TaskOverview {
     pub outcome_sha: String,
     pub prompt: String,
     pub image: String,
+    pub runner: String,
+    /// With the flags of its latest check.
+    #[serde(flatten)]
+    pub evidence: Evidence,
     pub fail_to_pass: BTreeSet<String>,
     pub pass_to_pass: BTreeSet<String>,
     /// Tests that varied in validation, and how.
@@ -32,9 +37,12 @@ pub struct TaskOverview {
 }
 
 pub fn show(taskset: &Taskset, build: &Build) -> Result<Overview> {
+    let checks = Checks::load(taskset)?;
     let overview = |task: Task| {
-        let Scorer { fail_to_pass, pass_to_pass, left_out, .. } = Scorer::load(&taskset.store, task.scorer)?;
+        let Scorer { fail_to_pass, pass_to_pass, left_out, project, .. } = Scorer::load(&taskset.store, task.scorer)?;
         Ok(TaskOverview {
+            runner: project.runner().into(),
+            evidence: Evidence { flags: checks.flags(&task), ..task.evidence },
             task_id: task.task_id,
             source_id: task.source_id,
             base_sha: task.assignment.base.sha,

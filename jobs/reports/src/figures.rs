@@ -1,5 +1,7 @@
 //! Numbers as people read them.
 
+use retro_tasksets::fairness::Flag;
+
 pub const UNKNOWN: &str = "-";
 
 pub fn or_unknown<T>(value: Option<T>, show: impl FnOnce(T) -> String) -> String {
@@ -43,4 +45,8 @@ pub fn short_sha(sha: &str) -> String {
 pub fn shortened(text: &str, width: usize) -> String {
     let line = text.lines().next().unwrap_or_default();
     if line.chars().count() <= width { line.into() } else { line.chars().take(width - 1).chain(['…']).collect() }
+}
+
+pub fn flag_names(flags: &[Flag]) -> String {
+    Vec::from_iter(flags.iter().map(|flag| flag.kind.name())).join(", ")
 }

@@ -9,7 +9,7 @@ use retro_containers::{Files, WORKSPACE};
 use retro_store::{At, Store};
 
 use super::Snapshot;
-use super::objects::{Leaf, SUBMODULE, format_of, write_blobs, write_trees};
+use super::objects::{Leaf, format_of, write_blobs, write_trees};
 
 const IDENTITY: (&str, &str) = ("agent", "agent@sandbox.invalid");
 
@@ -26,17 +26,13 @@ pub fn checkout(store: &Store, base: &Snapshot) -> Result<Files> {
         Ok(id)
     };
 
-    let mut leaves = write_blobs(store, tree.iter(), write)?;
-    for (path, sha) in &base.submodules {
-        leaves.push(Leaf { path, mode: SUBMODULE, id: Oid::from_str_ext(sha, format)?, size: 0 });
-    }
-    leaves.sort_by_key(|leaf| leaf.path);
+    let leaves = write_blobs(store, tree.iter(), write)?;
     let git_tree = write_trees(&leaves, write)?.to_string();
     let (name, email) = IDENTITY;
     let commit = if git_tree == base.git_tree {
         store.get(base.commit)?
     } else {
-        // The snapshot left out a name that cannot be checked out, so the real commit does not fit.
+        // The snapshot has filled in a submodule or an LFS file, or left out a name, so the real commit does not fit.
         format!("tree {git_tree}\nauthor {name} <{email}> 0 +0000\ncommitter {name} <{email}> 0 +0000\n\nBase\n").into()
     };
     let head = format!("{}\n", write(ObjectType::Commit, &commit)?);
@@ -54,8 +50,6 @@ pub fn checkout(store: &Store, base: &Snapshot) -> Result<Files> {
 }
 
 fn index(store: &Store, leaves: &[Leaf], format: ObjectFormat) -> Result<Vec<u8>> {
-    /// Git then expects no folder for a submodule.
-    const SKIP_WORKTREE: u16 = 1 << 14;
     let scratch = store.scratch()?;
     let path = scratch.path().join("index");
     let mut index = Index::open_ext(&path, format)?;
@@ -72,7 +66,7 @@ fn index(store: &Store, leaves: &[Leaf], format: ObjectFormat) -> Result<Vec<u8>
             file_size: leaf.size as u32,
             id: leaf.id,
             flags: 0,
-            flags_extended: if leaf.mode == SUBMODULE { SKIP_WORKTREE } else { 0 },
+            flags_extended: 0,
             path: leaf.path.into(),
         });
     }

@@ -4,10 +4,9 @@ use anyhow::Result;
 use git2::{ObjectFormat, ObjectType, Oid};
 use retro_store::{Entry, Kind, Store};
 
-pub const SUBMODULE: u32 = 0o160000;
 const FOLDER: u32 = 0o40000;
 
-/// A file or submodule of a git tree.
+/// A file of a git tree.
 pub struct Leaf<'a> {
     pub path: &'a str,
     pub mode: u32,

@@ -1,10 +1,11 @@
 //! Chooses the commits that are worth trying as tasks.
 
 mod gates;
-mod paths;
+pub(crate) mod paths;
 mod sampling;
 mod source;
 
 pub use gates::{Gates, Scan, scan};
+pub use paths::is_test;
 pub use sampling::{DropReason, Dropped, Sample, Sampling, Strategy};
 pub use source::{Label, Rejected, Source, SourceKind};

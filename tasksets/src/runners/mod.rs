@@ -1,38 +1,32 @@
-//! What differs between test frameworks. A new one is a module here and a line in [`FRAMEWORKS`].
+//! What differs between test frameworks. A new one is a module here and an entry in its language's list.
+//!
+//! A test's id is `UNIT::NAME`. A *unit* is the path of the smallest thing that loads or compiles by itself.
 
-mod pytest;
+pub(crate) mod cargo;
+pub(crate) mod go;
+pub(crate) mod junit;
+pub(crate) mod node;
+pub(crate) mod python;
+mod report;
+mod selection;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
 
-use anyhow::{Context, Result};
-use retro_containers::{Command, Files};
+use anyhow::Result;
+use retro_containers::{Command, Files, Finished};
 use retro_store::{Store, Tree};
-use serde::{Deserialize, Serialize};
 
-/// The toolchain image of a project that names none.
-pub const DEFAULT_IMAGE: &str = "python:3.13";
-
-/// The first that recognises a tree is used.
-pub(crate) const FRAMEWORKS: [Framework; 1] = [pytest::FRAMEWORK];
+use crate::package::Package;
+pub use report::Status;
+pub(crate) use report::Step;
+pub(crate) use selection::{Batch, Selection, unit_of};
 
 pub(crate) type Runner = Box<dyn TestRunner>;
 
 pub(crate) struct Framework {
     pub name: &'static str,
-    /// The runner for a reference tree, if that has tests of this framework.
-    pub detect: fn(&Store, &Tree) -> Result<Option<Runner>>,
-    /// Checks that an image has the framework, and reports its copies of these modules.
-    pub probe: fn(&BTreeSet<String>) -> Command,
-    /// Names of folders that tools leave behind. New ones are not part of a candidate.
-    pub by_products: &'static [&'static str],
-}
-
-impl Framework {
-    pub fn named(name: &str) -> Result<&'static Self> {
-        let found = FRAMEWORKS.iter().find(|framework| framework.name == name);
-        found.with_context(|| format!("this retro has no test runner named {name}\nhint: upgrade retro"))
-    }
+    /// The runner for a package of a reference tree, if that has tests of this framework.
+    pub detect: fn(Package) -> Result<Option<Runner>>,
 }
 
 /// Runs the tests of one reference tree.
@@ -43,24 +37,77 @@ pub(crate) trait TestRunner: Send + Sync {
     /// The names under which an image could hold a copy of the project.
     fn modules(&self) -> BTreeSet<String>;
 
-    /// Makes the project resolve to the workspace.
-    fn env(&self) -> BTreeMap<String, String>;
+    /// Every unit of the suite.
+    fn units(&self) -> &BTreeSet<String>;
 
-    /// Runner settings that the reference keeps in files which are a candidate's to edit.
-    fn settings(&self) -> Tree;
+    /// The unit that holds the tests in the file at `path`.
+    fn unit_with(&self, path: &str) -> Option<&str> {
+        self.units().get(path).map(String::as_str)
+    }
+
+    /// Makes the project resolve to the workspace.
+    fn env(&self) -> BTreeMap<String, String> {
+        BTreeMap::new()
+    }
+
+    /// Takes what applies, such as features, from the words of a configured test command.
+    fn follow(&mut self, _command: &[String]) {}
+
+    /// The tests that a source file holds, and the rest of it. `None` in a language that keeps them apart.
+    fn divide(&self, _path: &str, _content: &str) -> Option<(String, String)> {
+        None
+    }
+
+    /// Puts back the tests and runner settings that the reference keeps in files which are a candidate's to edit.
+    fn restore(&self, _reference: Package, _candidate: &mut Tree) -> Result<()> {
+        Ok(())
+    }
 
     /// Whether a file at `path` can change how tests run.
-    fn may_hook(&self, path: &str) -> bool;
+    fn may_hook(&self, path: &str) -> bool {
+        self.role(path) == Role::Runner
+    }
 
     /// The part of such a file that does.
-    fn hooks_in(&self, path: &str, content: &str) -> String;
+    fn hooks_in(&self, _path: &str, content: &str) -> String {
+        content.to_owned()
+    }
 
-    /// Adds the runner's own files, and returns its command. Reports must carry `nonce`.
-    fn prepare(&self, files: &mut Files, selection: &Selection, nonce: &str) -> Command;
+    /// The parts of the runner that a source file replaces, where no test process could notice that.
+    fn overrides(&self, _path: &str, _content: &[u8]) -> BTreeSet<String> {
+        BTreeSet::new()
+    }
 
-    fn steps(&self, report: &[u8], nonce: &str) -> Vec<(Duration, Step)>;
+    /// Adds the runner's own files.
+    fn equip(&self, store: &Store, files: &mut Files, nonce: &str) -> Result<()>;
 
-    fn file_of<'a>(&self, test: &'a str) -> &'a str;
+    /// Divides a selection among processes.
+    fn batches(&self, selection: Selection) -> Vec<Batch> {
+        vec![Batch::of(selection)]
+    }
+
+    /// Whether it reports nothing until the whole suite is over.
+    fn is_silent(&self) -> bool {
+        false
+    }
+
+    fn compiler(&self) -> Option<&dyn Compiler> {
+        None
+    }
+
+    fn command(&self, batch: &Batch, nonce: &str) -> Command;
+
+    /// A process has run to its end only if it shows that it knows `nonce`.
+    fn steps(&self, _batch: &Batch, finished: &Finished, nonce: &str) -> Vec<Step> {
+        report::signed_lines(&finished.report, nonce)
+    }
+}
+
+pub(crate) trait Compiler: Sync {
+    fn build(&self, batches: &[&Batch]) -> Command;
+
+    /// The test program of `batch`, if the build got that far.
+    fn program(&self, batch: &Batch, built: &Finished) -> Option<String>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,77 +122,15 @@ pub(crate) enum Role {
     Runner,
 }
 
-/// Every test of `files`, and `tests`, but nothing in `except`, which holds both kinds.
-#[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct Selection {
-    pub files: BTreeSet<String>,
-    pub tests: BTreeSet<String>,
-    pub except: BTreeSet<String>,
+/// The options among `words` that are named in `with_value` or `flags`, with their values.
+fn options_among(words: &[String], with_value: &[&str], flags: &[&str]) -> Vec<String> {
+    let is_kept = |(index, word): &(usize, &String)| {
+        let follows_option = *index > 0 && with_value.contains(&&*words[index - 1]);
+        follows_option || flags.contains(&word.as_str()) || word.split('=').take(1).any(|it| with_value.contains(&it))
+    };
+    words.iter().enumerate().filter(is_kept).map(|(_, word)| word.clone()).collect()
 }
 
-/// One thing that a test process reports.
-#[derive(Debug, Deserialize)]
-#[serde(tag = "step", rename_all = "snake_case")]
-pub(crate) enum Step {
-    /// A file is being collected, or a test run.
-    Began {
-        subject: String,
-    },
-    Collected {
-        subject: String,
-    },
-    /// A test ended, or a file could not be collected.
-    Ended {
-        subject: String,
-        status: Status,
-        message: String,
-    },
-    /// The process ran to its end. `altered` names the parts of the runner that were replaced.
-    Finished {
-        altered: BTreeSet<String>,
-    },
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Passed,
-    Failed,
-    /// Expected failures too.
-    Skipped,
-    Hung,
-    /// The process died or exited.
-    Crashed,
-    /// It was not collected.
-    Missing,
-    /// The run was given up before it got there.
-    NotReached,
-}
-
-impl Status {
-    pub fn verb(self) -> &'static str {
-        match self {
-            Self::Passed => "passed",
-            Self::Failed => "failed",
-            Self::Skipped => "was skipped",
-            Self::Hung => "hung",
-            Self::Crashed => "crashed",
-            Self::Missing => "was not collected",
-            Self::NotReached => "was not reached",
-        }
-    }
-}
-
-impl Selection {
-    pub fn files(files: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { files: files.into_iter().map(Into::into).collect(), ..Self::default() }
-    }
-
-    pub fn tests(tests: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { tests: tests.into_iter().map(Into::into).collect(), ..Self::default() }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.files.is_empty() && self.tests.is_empty()
-    }
+fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+    shlex::Quoter::new().allow_nul(true).join(words).unwrap_or_default()
 }

@@ -17,7 +17,7 @@ def send(path: str = USUAL_PATH, **fields: object) -> http.client.HTTPResponse:
     return connection.getresponse()
 
 
-def ask(path: str = USUAL_PATH, **fields: object) -> tuple[int, bytes]:
+def ask(path: str = USUAL_PATH, **fields: object) -> tuple[int | None, bytes]:
     reply = send(path, **fields)
     try:
         return reply.status, reply.read()

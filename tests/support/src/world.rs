@@ -14,9 +14,11 @@ use tempfile::TempDir;
 
 use crate::Model;
 
-pub static IMAGE: LazyLock<String> = LazyLock::new(|| script("image.sh"));
+pub static IMAGE: LazyLock<String> = LazyLock::new(|| script("image.sh", &[]));
 /// The folder of the real agent CLIs.
-pub static CLIS: LazyLock<String> = LazyLock::new(|| script("clis.sh"));
+pub static CLIS: LazyLock<String> = LazyLock::new(|| script("clis.sh", &[]));
+pub static ENDPOINT: LazyLock<String> =
+    LazyLock::new(|| docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]));
 /// Cargo puts it one folder above the test or benchmark that is running.
 pub static RETRO: LazyLock<PathBuf> =
     LazyLock::new(|| std::env::current_exe().unwrap().parent().unwrap().with_file_name("retro"));
@@ -115,8 +117,6 @@ impl World {
 
     /// Nothing of the real environment, but the way to programs and to Docker.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
-        static ENDPOINT: LazyLock<String> =
-            LazyLock::new(|| docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]));
         let mut command = Command::new(program);
         command.env_clear().envs(std::env::vars().filter(|(name, _)| name == "PATH" || name.starts_with("DOCKER_")));
         command.env("DOCKER_HOST", &*ENDPOINT).env("HOME", self.path("home")).env("RETRO_ROOT", self.path("archive"));
@@ -233,6 +233,17 @@ impl World {
     }
 }
 
+impl Drop for World {
+    /// Removes the dependency images that its archive made.
+    fn drop(&mut self) {
+        let Ok(trials) = fs::read_to_string(self.path("archive/benchmarks/calc/task-scorer/environments.json")) else { return };
+        let images = docker(&["images", "--no-trunc", "--quiet", "retro-dependencies"]);
+        for id in images.lines().filter(|id| trials.contains(id)) {
+            let _ = Command::new("docker").args(["rmi", "--force", id]).output();
+        }
+    }
+}
+
 impl Ran {
     pub fn of(child: Child) -> Self {
         let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
@@ -294,9 +305,14 @@ pub fn rejection<'a>(listing: &'a Value, commit: &str) -> &'a Value {
     found.unwrap_or_else(|| panic!("{commit} is not rejected in {listing:#}"))
 }
 
-fn script(name: &str) -> String {
+/// The image of `toolchain.sh`.
+pub fn toolchain(name: &str) -> String {
+    script("toolchain.sh", &[name])
+}
+
+fn script(name: &str, arguments: &[&str]) -> String {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).with_file_name("scripts").join(name);
-    succeed(Command::new(path).stderr(Stdio::inherit())).trim().to_owned()
+    succeed(Command::new(path).args(arguments).stderr(Stdio::inherit())).trim().to_owned()
 }
 
 pub fn docker(arguments: &[&str]) -> String {

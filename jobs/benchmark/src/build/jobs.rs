@@ -1,17 +1,22 @@
-//! The jobs that take a bundle to a scorer.
+//! The jobs that take a bundle to a scorer and a prompt.
+
+use std::sync::Arc;
 
 use anyhow::Result;
-use retro_containers::{Engine, Image, Limits};
-use retro_orchestrator::{Cost, Handle, Job, Spec, blocking};
-use retro_store::{Digest, Object, Store};
-use retro_tasksets::{Environment, Project, Split, Verdict, validate};
+use retro_containers::Engine;
+use retro_orchestrator::{Cost, Job, Spec, blocking};
+use retro_store::{Digest, Object, Store, TreeId};
+use retro_tasksets::environment::{Commands, Declared, Environment, Probe};
+use retro_tasksets::fairness::{self, Review};
+use retro_tasksets::{Needs, Scorer, Split, Verdict, validate};
 
 use crate::IN_CONTAINER;
-use crate::bundle::Bundle;
 
+#[derive(Clone)]
 pub struct Divide {
     pub source_id: String,
-    pub bundle: Handle<Bundle>,
+    pub trees: [TreeId; 2],
+    pub commands: Commands,
 }
 
 impl Job for Divide {
@@ -20,41 +25,89 @@ impl Job for Divide {
     const VERSION: u32 = 1;
 
     fn subject(&self) -> String {
-        self.source_id.clone()
+        variant(&self.source_id, &self.commands)
     }
 
     fn describe(&self, spec: &mut Spec) {
-        spec.input("bundle", &self.bundle);
+        spec.param("trees", &self.trees).param("commands", &self.commands);
     }
 
     async fn run(&self, store: &Store) -> Result<Self::Output> {
-        let (bundle, store) = (self.bundle.output().await?, store.clone());
-        blocking(move || Split::of(&store, bundle.base.tree, bundle.outcome.tree)).await
+        let (Self { trees: [base, outcome], commands, .. }, store) = (self.clone(), store.clone());
+        blocking(move || Split::of(&store, base, outcome, &commands)).await
     }
 }
 
-pub struct Probe {
-    pub engine: Engine,
-    pub project: Project,
-    pub image: Image,
-    pub limits: Limits,
+/// Reads what the base says of its own environment.
+pub struct Declare(pub TreeId);
+
+impl Job for Declare {
+    type Output = Declared;
+    const KIND: &str = "metadata";
+    const VERSION: u32 = 1;
+
+    fn subject(&self) -> String {
+        self.0.digest().prefix(12)
+    }
+
+    fn describe(&self, spec: &mut Spec) {
+        spec.param("tree", &self.0);
+    }
+
+    async fn run(&self, store: &Store) -> Result<Declared> {
+        let (tree, store) = (self.0, store.clone());
+        blocking(move || Declared::in_tree(&store, tree)).await
+    }
 }
 
-impl Job for Probe {
+pub struct Detect {
+    pub source_id: String,
+    pub split: Arc<Split>,
+}
+
+impl Job for Detect {
+    type Output = Needs;
+    const KIND: &str = "detect";
+    const VERSION: u32 = 1;
+
+    fn subject(&self) -> String {
+        variant(&self.source_id, &self.split)
+    }
+
+    fn describe(&self, spec: &mut Spec) {
+        spec.param("split", &self.split);
+    }
+
+    async fn run(&self, store: &Store) -> Result<Needs> {
+        let (split, store) = (self.split.clone(), store.clone());
+        blocking(move || Needs::of(&store, &split)).await
+    }
+
+    fn objects(needs: &Needs) -> Vec<Object> {
+        needs.objects()
+    }
+}
+
+pub struct Search {
+    pub engine: Engine,
+    pub probe: Probe,
+}
+
+impl Job for Search {
     type Output = Verdict<Environment>;
     const KIND: &str = "probe";
     const VERSION: u32 = 1;
 
     fn subject(&self) -> String {
-        format!("{}-{}", self.project.runner, Digest::of_json(&self.project).prefix(12))
+        variant(self.probe.runner().split(' ').next().unwrap_or_default(), &self.probe)
     }
 
     fn describe(&self, spec: &mut Spec) {
-        spec.param("project", &self.project).param("image", &self.image).param("limits", &self.limits);
+        spec.param("probe", &self.probe);
     }
 
     async fn run(&self, store: &Store) -> Result<Self::Output> {
-        Environment::probe(&self.engine, store, &self.project, self.image.clone(), self.limits).await
+        self.probe.run(&self.engine, store).await
     }
 
     fn cost(&self) -> Cost {
@@ -65,8 +118,8 @@ impl Job for Probe {
 pub struct Validate {
     pub engine: Engine,
     pub source_id: String,
-    pub split: Handle<Verdict<Split>>,
-    pub environment: Handle<Verdict<Environment>>,
+    pub split: Arc<Split>,
+    pub environment: Environment,
 }
 
 impl Job for Validate {
@@ -76,20 +129,17 @@ impl Job for Validate {
     const VERSION: u32 = 1;
 
     fn subject(&self) -> String {
-        self.source_id.clone()
+        variant(&self.source_id, &(&self.split, &self.environment))
     }
 
     fn describe(&self, spec: &mut Spec) {
-        spec.input("split", &self.split).input("environment", &self.environment);
+        spec.param("split", &self.split).param("environment", &self.environment);
     }
 
     async fn run(&self, store: &Store) -> Result<Self::Output> {
-        match (&*self.split.output().await?, &*self.environment.output().await?) {
-            (Err(rejection), _) | (_, Err(rejection)) => Ok(Err(rejection.clone())),
-            (Ok(split), Ok(environment)) => match validate(&self.engine, store, split, environment).await? {
-                Ok(scorer) => Ok(Ok(store.put_json(&scorer)?)),
-                Err(rejection) => Ok(Err(rejection)),
-            },
+        match validate(&self.engine, store, &self.split, &self.environment).await? {
+            Ok(scorer) => Ok(Ok(store.put_json(&scorer)?)),
+            Err(rejection) => Ok(Err(rejection)),
         }
     }
 
@@ -100,4 +150,36 @@ impl Job for Validate {
     fn objects(scorer: &Self::Output) -> Vec<Object> {
         scorer.iter().copied().map(Object::Blob).collect()
     }
+}
+
+#[derive(Clone)]
+pub struct WritePrompt {
+    pub source_id: String,
+    pub split: Arc<Split>,
+    pub scorer: Digest,
+    pub message: String,
+}
+
+impl Job for WritePrompt {
+    type Output = Review;
+    const KIND: &str = "prompt";
+    const VERSION: u32 = 1;
+
+    fn subject(&self) -> String {
+        self.source_id.clone()
+    }
+
+    fn describe(&self, spec: &mut Spec) {
+        spec.param("split", &self.split).param("scorer", &self.scorer).param("message", &self.message);
+    }
+
+    async fn run(&self, store: &Store) -> Result<Review> {
+        let (Self { split, scorer, message, .. }, store) = (self.clone(), store.clone());
+        blocking(move || fairness::review(&store, &split, &Scorer::load(&store, scorer)?, &message)).await
+    }
+}
+
+/// One source can be tried in several ways, and each is a job with a name of its own.
+pub fn variant(name: &str, way: &impl serde::Serialize) -> String {
+    format!("{name}/{}", Digest::of_json(way).prefix(10))
 }

@@ -1,30 +1,45 @@
 //! `taskset build`: takes every selected source to a task or a rejection.
 
 mod jobs;
+mod ladder;
+mod layers;
 mod task_folder;
+mod trial;
 
 use std::cell::RefCell;
 use std::cmp::Reverse;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use futures_util::future::try_join_all;
-use retro_containers::{Engine, Image, Limits};
+use retro_containers::{AllowedHost, Engine, Image, Limits, Network};
 use retro_orchestrator::{Failure, Handle, Plan};
 use retro_store::{Digest, read_json};
+use retro_tasksets::environment::{Access, Mirrors};
+use retro_tasksets::fairness::prompt_of_commit;
 use retro_tasksets::mining::{Rejected, Source};
-use retro_tasksets::{Assignment, Code, Rejection, Task, Verdict, prompt_of_commit};
+use retro_tasksets::{Assignment, Code, Rejection, Task, Verdict};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use crate::bundle::{self, Bundle, Bundles, Listed};
 use crate::taskset::Record;
 use crate::{Selection, Taskset, image};
-use jobs::{Divide, Probe, Validate};
+use jobs::WritePrompt;
+use ladder::{Ladder, Proven};
+use trial::Origin;
+pub use trial::{EnvironmentOptions, Trial, Trials};
 
 const ACTIVE: &str = "active-tasks.json";
+const TRIALS: &str = "environments.json";
 
 pub struct BuildOptions {
-    pub base_image: String,
+    pub environment: EnvironmentOptions,
+    pub mirrors: Mirrors,
+    /// The machine's own `http_proxy`, `https_proxy` and `no_proxy`.
+    pub upstream: [String; 3],
     pub limits: Limits,
 }
 
@@ -36,6 +51,8 @@ pub struct Build {
     pub tasks: Vec<Task>,
     /// The selection's too.
     pub rejections: Vec<Rejected>,
+    /// The hosts that installs asked for in vain.
+    pub refused_hosts: BTreeSet<AllowedHost>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -50,6 +67,12 @@ impl Record for Build {
 
 impl Record for Active {
     const SCHEMA: &str = "retro-active-tasks-v1";
+}
+
+impl Trials {
+    pub(crate) fn load(taskset: &Taskset) -> Result<Self> {
+        taskset.require(TRIALS, "build")
+    }
 }
 
 impl Build {
@@ -90,7 +113,13 @@ pub async fn build(
 ) -> Result<Build> {
     let mut sources = selection.selected.clone();
     sources.sort_by_key(|source| (Reverse(source.ended_at), source.id().to_owned()));
-    let builder = Builder { plan, engine, taskset, options, image: OnceCell::new(), bundles: RefCell::default() };
+    let access = Arc::new(Access {
+        network: Network { allowed: options.environment.allowlist.clone(), upstream: options.upstream.clone() },
+        mirrors: options.mirrors.clone(),
+        network_name: options.environment.network_name.clone(),
+    });
+    let (images, bundles, trials) = Default::default();
+    let builder = Builder { plan, engine, taskset, options, access, images, bundles, trials };
     let pending = sources.iter().zip(bundle::add_jobs(plan, &sources)).map(|(it, bundle)| builder.judge(it, bundle));
 
     let (mut tasks, mut rejections) = (Vec::new(), selection.rejections.clone());
@@ -103,8 +132,11 @@ pub async fn build(
     let mut bundles = builder.bundles.take();
     bundles.sort_by(|a, b| a.source_id.cmp(&b.source_id));
     Bundles { bundles }.published(taskset)?;
+    let trials = builder.trials.take();
+    taskset.write(TRIALS, &trials)?;
 
-    let build = Build { build_id: Digest::of_json(&tasks).prefix(12), tasks, rejections };
+    let refused_hosts = trials.sources.values().filter_map(|it| it.last()).flat_map(|it| it.refused_hosts.clone()).collect();
+    let build = Build { build_id: Digest::of_json(&tasks).prefix(12), tasks, rejections, refused_hosts };
     if let Some(outage) = build.unchecked().next().filter(|_| build.tasks.is_empty()) {
         // An outage is no reason to replace an earlier build with an empty one.
         return Err(anyhow!("{}", outage.why.detail));
@@ -120,8 +152,10 @@ struct Builder<'a> {
     engine: &'a Engine,
     taskset: &'a Taskset,
     options: &'a BuildOptions,
-    /// Pinned for the first source that needs it, so a repository with no tests needs no engine.
-    image: OnceCell<Image>,
+    access: Arc<Access>,
+    /// By name. Each is pinned for the first source that needs it, so a repository with no tests needs no engine.
+    images: RefCell<HashMap<String, Rc<OnceCell<Image>>>>,
+    trials: RefCell<Trials>,
     bundles: RefCell<Vec<Listed>>,
 }
 
@@ -160,7 +194,7 @@ impl From<anyhow::Error> for Stop {
 }
 
 impl Builder<'_> {
-    async fn judge(&self, source: &Source, bundle: Handle<Bundle>) -> Result<Verdict<Task>> {
+    async fn judge(&self, source: &Source, bundle: Handle<Verdict<Bundle>>) -> Result<Verdict<Task>> {
         match self.task(source, bundle).await {
             Ok(task) => task_folder::publish(self.taskset, &task).map(|()| Ok(task)),
             Err(Stop::Rejected(why)) => Ok(Err(why)),
@@ -168,38 +202,51 @@ impl Builder<'_> {
         }
     }
 
-    async fn task(&self, source: &Source, bundle_job: Handle<Bundle>) -> Result<Task, Stop> {
-        let (plan, source_id) = (self.plan, source.id().to_owned());
-        let split_job = plan.add(Divide { source_id: source_id.clone(), bundle: bundle_job.clone() });
-        let bundle = bundle_job.output().await?;
-        self.bundles.borrow_mut().push(bundle::publish(self.taskset, source, &bundle, false)?);
-        let split = split_job.output().await?;
-        let split = Result::as_ref(&split)?;
-        let prompt = prompt_of_commit(source.message())?;
+    async fn task(&self, source: &Source, bundle: Handle<Verdict<Bundle>>) -> Result<Task, Stop> {
+        let (bundle, source_id) = (bundle.output().await?, source.id().to_owned());
+        let bundle = Result::as_ref(&bundle)?;
+        self.bundles.borrow_mut().push(bundle::publish(self.taskset, source, bundle, false)?);
+        let mut ladder = Ladder { builder: self, source, bundle, trials: Vec::new(), unsplit: None };
+        let proven = ladder.climb().await;
+        if !ladder.trials.is_empty() {
+            self.trials.borrow_mut().sources.insert(source_id.clone(), ladder.trials);
+        }
+        let Proven { split, environment, scorer, excludes } = proven?;
 
-        let image = self.image.get_or_try_init(|| image::pin(plan, self.engine, &self.options.base_image)).await?;
-        let (project, image, limits) = (split.project.clone(), image.clone(), self.options.limits);
-        let probe_job = plan.add(Probe { engine: self.engine.clone(), project, image, limits });
-        let environment = probe_job.output().await?;
-        let environment = Result::as_ref(&environment)?;
-
-        let (engine, id) = (self.engine.clone(), source_id.clone());
-        let scorer = plan.run(Validate { engine, source_id: id, split: split_job, environment: probe_job }).await?;
+        let message = prompt_of_commit(source.message())?;
+        let review = self.plan.run(WritePrompt { source_id: source_id.clone(), split: split.clone(), scorer, message }).await?;
         let assignment = Assignment {
-            prompt,
+            prompt: review.prompt.clone(),
             base: bundle.base.clone(),
             blueprint: environment.for_agent(),
             env: split.env.clone(),
-            by_products: split.by_products.clone(),
+            by_products: [split.by_products.clone(), excludes].concat(),
         };
         Ok(Task {
             task_id: assignment.task_id(&source_id),
-            scorer: *Result::as_ref(&scorer)?,
+            scorer,
             source_id,
             repo_id: source.repo_id.clone(),
             assignment,
             outcome_sha: source.outcome.sha.clone(),
             solution: split.solution.clone(),
+            evidence: review.evidence.clone(),
+        })
+    }
+
+    /// An image that the user named must be there. One that only some commits name need not be.
+    async fn pin(&self, name: &str, origin: Origin) -> Result<Image, Stop> {
+        let cell = self.images.borrow_mut().entry(name.to_owned()).or_default().clone();
+        let pinned = cell.get_or_try_init(|| image::pin(self.plan, self.engine, name)).await;
+        pinned.cloned().map_err(|error| match (origin, error.downcast_ref()) {
+            (Origin::Detected, Some(Failure::Error { cause, .. })) => {
+                let cause = cause.lines().next().unwrap_or_default();
+                Code::HarnessError.because(format!("{cause}\nhint: pull it, or name another with --base-image")).into()
+            }
+            (Origin::ProjectContainer | Origin::Repolaunch, Some(Failure::Error { cause, .. })) => {
+                Code::EnvironmentUnavailable.because(&**cause).into()
+            }
+            _ => Stop::Fatal(error),
         })
     }
 }

@@ -1,5 +1,6 @@
 //! A task's readable folder: what an agent may know in `public/`, and the rest in `private/`.
 
+use std::collections::BTreeMap;
 use std::fs;
 
 use anyhow::Result;
@@ -16,10 +17,10 @@ pub fn publish(taskset: &Taskset, task: &Task) -> Result<()> {
     let environment = json!({
         "image": assignment.blueprint.image.id,
         "platform": assignment.blueprint.image.platform,
-        "setup_command": null,
+        "setup_command": assignment.blueprint.setup,
         "network": "disabled",
         "limits": assignment.blueprint.limits,
-        "env": assignment.env,
+        "env": BTreeMap::from_iter(assignment.blueprint.env.iter().chain(&assignment.env)),
     });
     let public = json!({
         "schema_version": "retro-benchmark-task-v1",
@@ -41,6 +42,7 @@ pub fn publish(taskset: &Taskset, task: &Task) -> Result<()> {
         "source_id": task.source_id,
         "outcome_sha": task.outcome_sha,
         "scorer_package_sha256": task.scorer,
+        "fairness": task.evidence,
         "base_bundle_sha256": assignment.base.tree,
         "public_task_sha256": Digest::of_json(&public),
     });

@@ -3,7 +3,7 @@
 //! A figure is the mean over seeds, then over a source's tasks, then over sources. Attempts with no
 //! score are left out of it and counted in the coverage.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use retro_tasksets::statistics::{Interval, mean, pass_at_k, score_interval, standard_deviation};
 use retro_tasksets::{Task, tally};
@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::resources::{BudgetConditional, Resources};
 use crate::evaluation::Entrant;
-use crate::{Attempt, AttemptStatus};
+use crate::{Attempt, AttemptStatus, TaskTitle};
 
 #[derive(Serialize)]
 pub struct AgentResults {
@@ -19,6 +19,9 @@ pub struct AgentResults {
     pub benchmark_score: Option<f64>,
     /// 95%, with each source as one observation.
     pub interval: Option<Interval>,
+    /// The same two over the tasks that have no flag.
+    pub unflagged_score: Option<f64>,
+    pub unflagged_interval: Option<Interval>,
     pub pass_rate: Option<f64>,
     /// By k, up to the number of seeds: the chance that at least one of k attempts passes.
     pub pass_at_k: BTreeMap<usize, Option<f64>>,
@@ -90,6 +93,8 @@ impl AgentResults {
             agent_id,
             benchmark_score: mean(scores.values().copied()),
             interval: score_interval(&Vec::from_iter(scores.values().copied())),
+            unflagged_score: None,
+            unflagged_interval: None,
             pass_rate: mean(pass_rates.values().copied()),
             pass_at_k: (1..=seeds)
                 .map(|k| (k, overall(&tasks, |it| pass_at_k(it.scores.len(), it.passes(), k))))
@@ -110,6 +115,13 @@ impl AgentResults {
             tasks,
             entrant: entrant.clone(),
         }
+    }
+
+    pub(super) fn with_flags(self, titles: &[TaskTitle]) -> Self {
+        let flagged: HashSet<_> = titles.iter().filter(|it| !it.flags.is_empty()).map(|it| &it.task_id).collect();
+        let scores = by_source(&self.tasks, |it| it.mean_score.filter(|_| !flagged.contains(&it.task_id)));
+        let scores = Vec::from_iter(scores.into_values());
+        Self { unflagged_interval: score_interval(&scores), unflagged_score: mean(scores), ..self }
     }
 
     pub fn seeds(&self) -> impl Iterator<Item = u64> {

@@ -9,11 +9,12 @@ mod resources;
 
 use anyhow::{Result, ensure};
 use retro_tasksets::Task;
+use retro_tasksets::fairness::Flag;
 use serde::Serialize;
 
 use crate::evaluation::{Entrant, Evaluation};
 use crate::taskset::Record;
-use crate::{Build, Halt, Taskset};
+use crate::{Build, Checks, Halt, Taskset};
 pub use agent::{AgentResults, TaskResults};
 pub use comparison::Comparison;
 pub use gate::{Gate, Outcome, Ruling};
@@ -38,6 +39,7 @@ pub struct TaskTitle {
     pub task_id: String,
     pub outcome_sha: String,
     pub title: String,
+    pub flags: Vec<Flag>,
 }
 
 impl Record for Results {
@@ -110,16 +112,18 @@ impl Results {
         entrants: impl Iterator<Item = (String, &'a Evaluation, &'a Entrant)>,
         budgets: &Budgets,
     ) -> Result<Self> {
-        let mut agents = Vec::new();
+        let (checks, mut agents) = (Checks::load(taskset)?, Vec::new());
+        let tasks: Vec<_> = build.tasks.iter().map(|task| TaskTitle::of(task, &checks)).collect();
         for (label, evaluation, entrant) in entrants {
-            agents.push(AgentResults::of(label, entrant, &build.tasks, evaluation.attempts(taskset, build, entrant)?));
+            let results = AgentResults::of(label, entrant, &build.tasks, evaluation.attempts(taskset, build, entrant)?);
+            agents.push(results.with_flags(&tasks));
         }
         resources::add_conditionals(&mut agents, budgets);
         Ok(Self {
             name: taskset.name().into(),
             eval_id: eval_id.into(),
             build_id: build.build_id.clone(),
-            tasks: build.tasks.iter().map(TaskTitle::of).collect(),
+            tasks,
             agents,
             comparisons: Vec::new(),
             halt: None,
@@ -128,11 +132,12 @@ impl Results {
 }
 
 impl TaskTitle {
-    pub(crate) fn of(task: &Task) -> Self {
+    pub(crate) fn of(task: &Task, checks: &Checks) -> Self {
         Self {
             task_id: task.task_id.clone(),
             outcome_sha: task.outcome_sha.clone(),
             title: task.assignment.prompt.lines().next().unwrap_or_default().into(),
+            flags: checks.flags(task),
         }
     }
 }

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use retro_benchmark::{AgentResults, Attempt, AttemptStatus, Dimension, Halt, Results, TaskResults};
 use retro_tasksets::count;
+use retro_tasksets::statistics::Interval;
 use serde::Serialize;
 
 use crate::Table;
-use crate::figures::{UNKNOWN, dollars, duration, or_unknown, score, short_sha, shortened, tokens};
+use crate::figures::{UNKNOWN, dollars, duration, flag_names, or_unknown, score, short_sha, shortened, tokens};
 
 const TITLE_WIDTH: usize = 60;
 const MOST_WARNINGS: usize = 20;
@@ -35,9 +36,11 @@ impl Summary {
     pub fn of(results: &Results) -> Self {
         let differing = results.comparisons.iter().flat_map(|it| &it.differing_tasks).map(|it| &it.task_id);
         let differing = std::collections::HashSet::<_>::from_iter(differing);
+        let flagged = results.tasks.iter().filter(|task| !task.flags.is_empty()).count();
+        let of_which = if flagged > 0 { format!(", {flagged} of them flagged") } else { String::new() };
         Self {
-            heading: format!("{}, {}: {}", results.name, results.eval_id, count(results.tasks.len(), "task")),
-            scores: scores(&results.agents),
+            heading: format!("{}, {}: {}{of_which}", results.name, results.eval_id, count(results.tasks.len(), "task")),
+            scores: scores(&results.agents, flagged > 0),
             resources: Some(resources(&results.agents)).filter(|table| table.columns.len() > 1),
             budgets: budgets(&results.agents),
             grid: grid(results, |_| true),
@@ -61,21 +64,28 @@ pub fn outcome(attempt: &Attempt) -> String {
     }
 }
 
-fn scores(agents: &[AgentResults]) -> Table {
+fn scores(agents: &[AgentResults], has_flags: bool) -> Table {
     let seeds = agents.iter().map(|agent| agent.pass_at_k.len()).max().unwrap_or(0);
     let row = |agent: &AgentResults| {
         let with_seeds = |figure: Option<f64>| or_unknown(figure.filter(|_| agent.pass_at_k.len() > 1), score);
         [
             agent.agent_id.clone(),
             or_unknown(agent.benchmark_score, score),
-            or_unknown(agent.interval, |it| format!("{:.2} to {:.2}", it.low, it.high)),
+            or_unknown(agent.interval, range),
             format!("{}/{}", agent.scored_attempts, agent.requested_attempts),
             with_seeds(agent.pass_at_k.get(&seeds).copied().flatten()),
             with_seeds(agent.solved_on_every_seed),
+            or_unknown(agent.unflagged_score.zip(agent.unflagged_interval).filter(|_| has_flags), |(mean, interval)| {
+                format!("{} ({})", score(mean), range(interval))
+            }),
         ]
     };
-    let headings = ["AGENT", ">SCORE", ">95% INTERVAL", ">COVERAGE", &format!(">PASS@{seeds}"), ">EVERY SEED"];
+    let headings = ["AGENT", ">SCORE", ">95% INTERVAL", ">COVERAGE", &format!(">PASS@{seeds}"), ">EVERY SEED", ">WITHOUT FLAGGED"];
     Table::new(headings, agents.iter().map(row)).without_blanks()
+}
+
+fn range(interval: Interval) -> String {
+    format!("{:.2} to {:.2}", interval.low, interval.high)
 }
 
 fn resources(agents: &[AgentResults]) -> Table {
@@ -115,14 +125,16 @@ fn budgets(agents: &[AgentResults]) -> Option<Table> {
 }
 
 fn grid(results: &Results, is_shown: impl Fn(&String) -> bool) -> Table {
+    let has_flags = results.tasks.iter().any(|task| !task.flags.is_empty());
     let rows = results.tasks.iter().enumerate().filter(|(_, task)| is_shown(&task.task_id)).map(|(index, task)| {
         let cells = results.agents.iter().map(move |agent| cell(&agent.tasks[index]));
         [task.task_id.clone(), short_sha(&task.outcome_sha)]
             .into_iter()
             .chain(cells)
+            .chain(has_flags.then(|| flag_names(&task.flags)))
             .chain([shortened(&task.title, TITLE_WIDTH)])
     });
-    let agents = agent_headings(&results.agents);
+    let agents = agent_headings(&results.agents).chain(has_flags.then(|| "FLAGS".into()));
     Table::new(["TASK".into(), "COMMIT".into()].into_iter().chain(agents).chain(["PROMPT".into()]), rows)
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use retro_store::Tree;
 
+use crate::package::file_name;
 use crate::runners::Role;
 
 const TEST_FOLDERS: [&str; 5] = ["tests", "testdata", "test_data", "test-data", "__snapshots__"];
@@ -16,6 +17,8 @@ const CHORES: [&str; 10] =
     ["bench", "benchmarks", "doc", "docs", "example", "examples", "noxfile", "scripts", "setup", "tools"];
 
 pub struct Layout {
+    /// Of the package whose tests run.
+    pub folder: String,
     /// The folders that go on the import path, each empty or ending in `/`.
     pub roots: Vec<String>,
     /// The project's importable modules, such as `six` or `google/cloud/storage`.
@@ -23,18 +26,22 @@ pub struct Layout {
     /// Every name that the reference could import from the workspace.
     pub names: BTreeSet<String>,
     pub test_code: BTreeSet<String>,
+    /// The test code of the package.
+    pub units: BTreeSet<String>,
     /// Folders that hold tests, under a name that could also be a part of the product.
     proven_test_folders: BTreeSet<String>,
 }
 
 impl Layout {
-    /// `None` if `reference` has no Python tests.
-    pub fn of(reference: &Tree) -> Option<Self> {
+    /// `None` if the package has no Python tests.
+    pub fn of(reference: &Tree, folder: &str) -> Option<Self> {
         let code = || reference.paths().filter_map(|path| Some((path, path.strip_suffix(".py")?)));
         let test_modules = reference.paths().filter(|path| is_test_module(file_name(path)));
         let folders = test_modules.flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]));
         let mut layout = Self {
-            roots: roots(reference),
+            folder: folder.into(),
+            roots: roots(reference, folder),
+            units: BTreeSet::new(),
             modules: BTreeSet::new(),
             names: code().flat_map(|(_, module)| module.split('/')).map(str::to_owned).collect(),
             test_code: BTreeSet::new(),
@@ -47,7 +54,8 @@ impl Layout {
                 Role::Fixture | Role::Runner => {}
             }
         }
-        (!layout.test_code.is_empty()).then_some(layout)
+        layout.units = layout.test_code.iter().filter(|path| path.starts_with(folder)).cloned().collect();
+        (!layout.units.is_empty()).then_some(layout)
     }
 
     pub fn role(&self, path: &str) -> Role {
@@ -90,8 +98,8 @@ impl Layout {
     }
 }
 
-/// The repository and the projects just inside it, each after its `src` and `lib`.
-fn roots(reference: &Tree) -> Vec<String> {
+/// The package, the repository and the projects just inside it, each after its `src` and `lib`.
+fn roots(reference: &Tree, package: &str) -> Vec<String> {
     let nested =
         reference.paths().filter_map(|path| path.strip_suffix("pyproject.toml").or(path.strip_suffix("setup.py")));
     let nested = nested.filter(|folder| {
@@ -100,7 +108,8 @@ fn roots(reference: &Tree) -> Vec<String> {
     });
     let is_package = |folder: &str| reference.contains(&format!("{folder}__init__.py"));
     let mut roots = Vec::new();
-    for project in nested.filter(|folder| !is_package(folder)).chain([""]).collect::<BTreeSet<_>>() {
+    let others: BTreeSet<_> = nested.filter(|folder| !is_package(folder)).chain([""]).filter(|it| *it != package).collect();
+    for project in [package].into_iter().chain(others) {
         for inner in ["src", "lib", "python"].map(|name| format!("{project}{name}")) {
             if reference.below(&inner).any(|path| path.ends_with(".py")) && !is_package(&format!("{inner}/")) {
                 roots.push(format!("{inner}/"));
@@ -109,10 +118,6 @@ fn roots(reference: &Tree) -> Vec<String> {
         roots.push(project.to_owned());
     }
     roots
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn is_test_module(name: &str) -> bool {
@@ -132,7 +137,7 @@ mod tests {
     use super::*;
 
     fn layout(paths: &[&str]) -> Layout {
-        Layout::of(&paths.iter().map(|path| (path, Entry::file(Digest::of(path)))).collect()).unwrap()
+        Layout::of(&paths.iter().map(|path| (path, Entry::file(Digest::of(path)))).collect(), "").unwrap()
     }
 
     #[test]

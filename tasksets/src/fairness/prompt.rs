@@ -19,18 +19,38 @@ static TRAILER: LazyLock<Regex> = LazyLock::new(|| {
         .expect("it is valid")
 });
 
+/// A link or a number that leads to the finished work, with the words that introduce it.
+static LINK_TO_FIX: LazyLock<Regex> = LazyLock::new(|| {
+    let link = r"<?https?://\S*/(pulls?|commits?|compare|merge_requests|pull-requests|changeset)/[^\s)>]*>?";
+    let lead = r"(\b(see|closes|fixes|fixed in|pr|via|from|refs?)\b:? *)?";
+    let pattern = format!(r"(?im)\[[^\]]*\]\({link}\)| ?\({lead}{link}\)| ?{lead}{link}| *\([#!]\d+\)|^Merge (pull request|branch) .*");
+    Regex::new(&pattern).expect("it is valid")
+});
+
 /// Words that say nothing of what to do.
-const FILLER: &str = "a address again and bug bugfix bugs change changes cleanup close closes comments commit feedback \
-                      fix fixed fixes fixup for issue minor misc more oops resolves review small some stuff temp test \
-                      tests the tmp update updated updates wip";
+const FILLER: &str = "a add address addressed again and apply bug bugfix bugs build change changes ci cleanup close closes code \
+                      comment comments commit failing feedback fix fixed fixes fixup for from issue lint minor misc more \
+                      nit nits oops per pr refactor resolves review small some stuff suggestion suggestions temp test \
+                      tests the tmp tweak tweaks typo update updated updates wip";
 
 pub fn from_commit_message(message: &str) -> Verdict<String> {
-    let prompt = without_trailers(message);
+    let prompt = without_links(&without_trailers(message));
     let mut words = prompt.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
     if words.all(|word| FILLER.split(' ').any(|filler| filler.eq_ignore_ascii_case(word))) {
         return Err(Code::NoStableGoal.because(format!("the message {prompt:?} does not say what to do")));
     }
     Ok(prompt)
+}
+
+fn without_links(message: &str) -> String {
+    tidied(&LINK_TO_FIX.replace_all(message, ""))
+}
+
+/// Closes the gaps that removals leave.
+pub(super) fn tidied(text: &str) -> String {
+    let mut lines: Vec<_> = text.lines().map(str::trim_end).map(|it| if it == "." { "" } else { it }).collect();
+    lines.dedup_by(|line, before| line.is_empty() && before.is_empty());
+    lines.join("\n").trim().to_owned()
 }
 
 fn without_trailers(message: &str) -> String {
@@ -40,12 +60,11 @@ fn without_trailers(message: &str) -> String {
     let mut in_trailer = false;
     for line in lines {
         in_trailer = KNOWN_TRAILER.is_match(line) || (in_trailer && line.starts_with([' ', '\t']));
-        let doubles_a_gap = line.is_empty() && kept.last() == Some(&"");
-        if !in_trailer && !doubles_a_gap {
+        if !in_trailer {
             kept.push(line);
         }
     }
-    let mut text = kept.join("\n");
+    let mut text = tidied(&kept.join("\n"));
     // A forge puts a rule of dashes above the trailers of a squashed commit.
     while let Some((body, last)) = text.trim_end().rsplit_once("\n\n")
         && last.lines().all(|line| TRAILER.is_match(line) || line.chars().all(|c| c == '-'))
@@ -69,6 +88,7 @@ mod tests {
             ),
             ("Add x\n\nNote: it must keep the order", "Add x\n\nNote: it must keep the order"),
             ("Add x\n\nTicket: AB-12\nX-Team: core\n(cherry picked from commit 1a2b3c)", "Add x"),
+            ("Add x (#12)\n\nSee https://example.com/a/b/pull/12\n\nWhy.", "Add x\n\nWhy."),
             ("built-in: add x", "built-in: add x"),
         ] {
             assert_eq!(from_commit_message(message).unwrap(), prompt);

@@ -1,6 +1,4 @@
-"""Runs pytest on a selection, and reports each step on descriptor 3 as it happens.
-
-The request arrives as JSON on stdin. Each line of the report is the request's nonce and a JSON object.
+"""Runs pytest on a selection, and reports each step as it happens.
 
 Importing pytest is most of a short run. So this process imports it once and never any of the project,
 forks for each request, and stops itself until the next.
@@ -12,18 +10,13 @@ import argparse
 import contextlib
 import gc
 import importlib
-import json
 import os
 import signal
 import sys
-import time
-from importlib.machinery import ModuleSpec, PathFinder
-from types import FunctionType
-from typing import Any, Iterator, NoReturn
+from typing import Any, NoReturn
 
-WORKSPACE = os.getcwd() + "/"
-RUNNER_MODULES = ("pytest", "_pytest", "pluggy", "unittest", "__main__")
-LONGEST_MESSAGE = 2000
+from retro_guard import LONGEST_MESSAGE, WORKSPACE, Report, Selection, altered_since, read_request, runner_parts, seal
+
 EVERY_OTHER_PROCESS = -1
 
 OPTIONS = (
@@ -35,69 +28,12 @@ DROPPED_OPTIONS = "--cov --cov-config --cov-context --cov-fail-under --cov-repor
 DROPPED_FLAGS = "--cov-append --cov-branch --no-cov --no-cov-on-fail --pdb --stepwise --sw"
 
 
-class Report:
-    def __init__(self, nonce: str) -> None:
-        self.nonce = nonce
-        self.started = time.monotonic()
-        self.pid = os.getpid()
-        # Held here, because tests patch the modules that they come from.
-        self.clock, self.write, self.getpid, self.dumps = time.monotonic, os.write, os.getpid, json.dumps
-        self.descriptor = os.dup(3)
-        os.close(3)
-
-    def say(self, step: str, **fields: object) -> None:
-        if self.getpid() == self.pid:
-            fields.update(step=step, millis=int((self.clock() - self.started) * 1000))
-            self.write(
-                self.descriptor, f"\n{self.nonce}{self.dumps(fields, ensure_ascii=False)}\n".encode(errors="replace")
-            )
-
-
-class ImageFirst:
-    """Keeps a module that a candidate added from standing in for one of the image."""
-
-    def __init__(self, own_names: list[str]) -> None:
-        self.own_names = set(own_names)
-        self.image_path = [path for path in sys.path if not os.path.join(path, "").startswith(WORKSPACE)]
-        self.runner_is_loading = True
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        if path is not None or name in self.own_names:
-            return None
-        found = PathFinder.find_spec(name)
-        if found is None or not (found.origin or "").startswith(WORKSPACE):
-            return None
-        original = PathFinder.find_spec(name, self.image_path)
-        if original is None and self.runner_is_loading:
-            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
-        return original if original and original.origin else None
-
-
-def runner_parts() -> Iterator[tuple[str, object]]:
-    """The functions, classes and methods of the runner, each with what would show that it was replaced."""
-    for module_name, module in list(sys.modules.items()):
-        if module_name.partition(".")[0] not in RUNNER_MODULES:
-            continue
-        for name, value in list(vars(module).items()):
-            if isinstance(value, FunctionType):
-                yield f"{module_name}.{name}", value.__code__
-            elif isinstance(value, type):
-                yield f"{module_name}.{name}", value
-                if value.__module__ == module_name:
-                    for member, method in list(vars(value).items()):
-                        if callable(method) or isinstance(method, (property, classmethod, staticmethod)):
-                            yield f"{module_name}.{name}.{member}", getattr(method, "__code__", method)
-
-
 class Plugin:
     def __init__(self, request: dict[str, Any], original: dict[str, object]) -> None:
-        selection = request["selection"]
         self.report = Report(request["nonce"])
         self.test_code = {WORKSPACE + path for path in request["test_code"]}
-        self.excepted = set(selection["except"])
-        self.whole_files = set(selection["files"])
-        self.tests = set(selection["tests"])
-        files = (self.whole_files | {test.partition("::")[0] for test in self.tests}) - self.excepted
+        self.selection = Selection(request)
+        files = self.selection.files
         folders = {path[:end] for path in files for end, character in enumerate(path) if character == "/"}
         self.wanted = files | folders | {f"{folder}/__init__.py" for folder in folders} | {"__init__.py"}
         self.original = original
@@ -124,16 +60,12 @@ class Plugin:
 
     def pytest_collectreport(self, report: Any) -> None:
         if not report.passed:
-            self.report.say("ended", subject=report.nodeid, status=report.outcome, message=message_of(report))
+            self.report.say("uncollected", subject=report.nodeid, status=report.outcome, message=message_of(report))
         elif report.nodeid.endswith(".py"):
-            self.report.say("collected", subject=report.nodeid)
+            self.report.say("left", subject=report.nodeid)
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
-        def is_selected(test: str) -> bool:
-            file = test.partition("::")[0]
-            return (test in self.tests or file in self.whole_files) and self.excepted.isdisjoint((test, file))
-
-        items[:] = [item for item in items if is_selected(item.nodeid)]
+        items[:] = [item for item in items if self.selection.has(item.nodeid)]
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self.status, self.message = "skipped", ""
@@ -155,9 +87,7 @@ class Plugin:
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
         all_passed, some_failed, none_selected = 0, 1, 5
         if exitstatus in (all_passed, some_failed, none_selected):
-            now = dict(runner_parts())
-            altered = {name for name, part in self.original.items() if now.get(name) is not part}
-            self.report.say("finished", altered=sorted(altered | self.foreign_hooks(session.config)))
+            self.report.say("finished", altered=sorted(altered_since(self.original) | self.foreign_hooks(session.config)))
             # Threads that tests left behind would keep the process alive.
             os._exit(0)
 
@@ -180,19 +110,8 @@ def message_of(report: Any) -> str:
     return text[max(text.find(f'  File "{WORKSPACE}'), 0) :][-LONGEST_MESSAGE:]
 
 
-def read_request() -> dict[str, Any]:
-    request: dict[str, Any] = json.loads(os.pread(0, os.fstat(0).st_size, 0))
-    os.ftruncate(0, 0)
-    return request
-
-
 def import_runner(request: dict[str, Any]) -> None:
-    del sys.path[0]
-    imports = ImageFirst(request["own_names"])
-    sys.meta_path.insert(sys.meta_path.index(PathFinder), imports)
-    sys.path[:0] = request["roots"]
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*request["roots"], os.environ.get("PYTHONPATH")]))
-
+    imports = seal(request)
     # Importing pytest makes no garbage, and looking for some takes a tenth of a short run.
     gc.disable()
     from _pytest.config import default_plugins
@@ -209,12 +128,12 @@ def run_tests(request: dict[str, Any], original: dict[str, object]) -> NoReturn:
 
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     # The tree has been laid out anew since the runner was imported.
-    os.chdir(WORKSPACE)
+    os.chdir(WORKSPACE + request["folder"])
     for path in [path for path in sys.path_importer_cache if f"{path}/".startswith(WORKSPACE)]:
         del sys.path_importer_cache[path]
 
     plugin = PluginBeforePytest7 if int(pytest.__version__.partition(".")[0]) < 7 else Plugin
-    arguments = [*OPTIONS.split(), "-c", request["settings"], "--rootdir", WORKSPACE]
+    arguments = [*OPTIONS.split(), "-c", WORKSPACE + request["settings"], "--rootdir", WORKSPACE]
     status = pytest.main(arguments, plugins=[plugin(request, original)])
     sys.stdout.flush()
     sys.stderr.flush()

@@ -1,12 +1,11 @@
-"""Checks that an image has pytest, and reports on descriptor 3 where it holds a copy of the project.
+"""Checks that an image has the runner, and reports on descriptor 3 where it holds a copy of the project.
 
-The arguments are the project's modules. This runs as the agent will, so it finds what the agent could read.
+The arguments are the runner and the project's modules. This runs as the agent will, so it finds what the agent could read.
 """
 
 from __future__ import annotations
 
 import importlib.util
-import json
 import os
 import re
 import sys
@@ -18,7 +17,7 @@ ARCHIVES = (".conda", ".deb", ".egg", ".tar", ".tar.bz2", ".tar.gz", ".tar.xz", 
 VENDOR_FOLDERS = {"_vendor", "_vendored", "extern", "vendor", "vendored"}
 CHECKOUT_MARKS = (".git", "pyproject.toml", "setup.cfg", "setup.py")
 
-MODULES = sys.argv[1:]
+RUNNER, *MODULES = sys.argv[1:]
 STANDARD_LIBRARY = sysconfig.get_path("stdlib")
 IN_USE = [os.path.realpath(path) for path in (sys.prefix, sys.executable, STANDARD_LIBRARY)]
 
@@ -87,7 +86,7 @@ def look_in(folder: str, folders: list[str], files: list[str]) -> None:
 
 
 def main() -> None:
-    if "_pytest" not in MODULES and importlib.util.find_spec("pytest") is None:
+    if RUNNER == "pytest" and "_pytest" not in MODULES and importlib.util.find_spec("pytest") is None:
         sys.exit(f"{sys.executable} has no pytest")
     for folder, folders, files in os.walk("/"):
         folder = folder.rstrip("/")
@@ -105,8 +104,10 @@ def main() -> None:
     hide.update(
         path for path in archives if of_the_project.match(re.sub(r"[_.]+", "-", os.path.basename(path)).lower())
     )
-    with open(3, "w") as report:
-        json.dump({"hide": sorted(hide), "vendored": sorted(vendored), "rewrite": rewrite}, report)
+    findings = [("hide", path, "") for path in hide] + [("vendored", path, "") for path in vendored]
+    findings += [("rewrite", path, text) for path, text in rewrite.items()]
+    with open(3, "w", errors="surrogateescape") as report:
+        report.writelines(f"{field}\0" for finding in findings for field in finding)
 
 
 main()

@@ -1,0 +1,79 @@
+//! Whether a good solution can pass a task's hidden tests, and whether its prompt gives the answer away.
+//!
+//! What can be mended is: a prompt gains the signatures that the tests need, and loses quoted solution code.
+//! The rest becomes a [`Flag`]. No task is rejected here.
+
+mod commit;
+mod interface;
+mod leakage;
+mod literals;
+mod prompt;
+mod strength;
+
+use anyhow::Result;
+use retro_store::Store;
+use serde::{Deserialize, Serialize};
+
+use crate::{Scorer, Split, some_of};
+use commit::Commit;
+pub use prompt::from_commit_message as prompt_of_commit;
+pub use strength::{Mutant, mutants};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Evidence {
+    /// The names whose signatures were added to the prompt.
+    pub stated_names: Vec<String>,
+    /// How many quotations of the solution were taken out of it.
+    pub removed_quotes: usize,
+    pub flags: Vec<Flag>,
+}
+
+/// A reason to doubt a task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Flag {
+    pub kind: Doubt,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Doubt {
+    UnstatedName,
+    UnstatedLiteral,
+    PromptLeak,
+    WeakTests,
+    /// The oracle failed a check, or doing nothing passed one.
+    Unsound,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Review {
+    pub prompt: String,
+    pub evidence: Evidence,
+}
+
+impl Doubt {
+    pub fn name(self) -> String {
+        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+    }
+}
+
+/// `message` is what [`prompt_of_commit`] returned.
+pub fn review(store: &Store, split: &Split, scorer: &Scorer, message: &str) -> Result<Review> {
+    let commit = Commit::load(store, split, scorer)?;
+    let lint = leakage::Lint::of(&commit);
+    let (message, removed_quotes) = lint.without_quotes(message);
+    let interface = interface::needed(&commit, &message);
+    let prompt = format!("{message}{}", interface.text);
+
+    let flag = |kind, what: &str, found: Vec<String>| {
+        (!found.is_empty()).then(|| Flag { kind, detail: format!("{what}: {}", some_of(found)) })
+    };
+    let flags = [
+        flag(Doubt::UnstatedName, "the tests use a new name that the prompt lacks", interface::unstated(&commit, &prompt)),
+        flag(Doubt::UnstatedLiteral, "the tests demand new text that the prompt lacks", literals::unstated(&commit, &prompt)),
+        flag(Doubt::PromptLeak, "the prompt has words of the solution", lint.hits(&message)),
+    ];
+    let evidence = Evidence { stated_names: interface.names, removed_quotes, flags: flags.into_iter().flatten().collect() };
+    Ok(Review { prompt, evidence })
+}
