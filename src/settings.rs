@@ -97,7 +97,9 @@ impl Settings {
             fs::create_dir_all(path.with_file_name(""))?;
             Ok(fs::write(path, file.to_string())?)
         };
-        remember().map_err(|error| anyhow!("cannot write {}: {error}\nhint: add the hosts to its {ALLOWLIST}", path.display()))
+        remember().map_err(|error| {
+            anyhow!("cannot write {}: {error}\nhint: add the hosts to its {ALLOWLIST}", path.display())
+        })
     }
 }
 
@@ -142,7 +144,8 @@ pub fn mirrors() -> Mirrors {
 }
 
 pub fn proxies() -> [String; 3] {
-    ["http_proxy", "https_proxy", "no_proxy"].map(|name| env::var(name).or(env::var(name.to_uppercase())).unwrap_or_default())
+    ["http_proxy", "https_proxy", "no_proxy"]
+        .map(|name| env::var(name).or(env::var(name.to_uppercase())).unwrap_or_default())
 }
 
 fn path_in(variable: &str) -> Option<PathBuf> {

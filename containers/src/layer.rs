@@ -128,8 +128,9 @@ impl Engine {
             ..Default::default()
         };
         let image = self.run_builder(options, dockerfile(&alias.tag()), context).await?;
-        let image =
-            image.map_err(|log| anyhow!("the image's build failed: {log}\nhint: it has no network, so COPY what it needs"))?;
+        let image = image.map_err(|log| {
+            anyhow!("the image's build failed: {log}\nhint: it has no network, so COPY what it needs")
+        })?;
         ensure!(self.layers_of(&image).await?.starts_with(&base_layers), "{} was not built on {}", name.tag(), base.id);
         Ok(image)
     }

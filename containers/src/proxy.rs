@@ -42,7 +42,10 @@ impl FromStr for AllowedHost {
         let name = uri.host().with_context(unfit)?.trim_end_matches('.').to_ascii_lowercase();
         let is_plain = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || "._-[]:".contains(c));
         ensure!(!name.is_empty() && is_plain(name.strip_prefix("*.").unwrap_or(&name)), unfit());
-        ensure!(uri.port().is_some() || !uri.authority().is_some_and(|it| it.as_str().contains(&format!("{name}:"))), unfit());
+        ensure!(
+            uri.port().is_some() || !uri.authority().is_some_and(|it| it.as_str().contains(&format!("{name}:"))),
+            unfit()
+        );
         Ok(Self { name, port: uri.port_u16() })
     }
 }
@@ -177,7 +180,9 @@ impl Shared {
         let key = key.map(|key| format!("Proxy-Authorization: {key}\r\n")).unwrap_or_default();
         let close = if request.is_tunnel() { "" } else { "Connection: close\r\n" };
         let Request { method, headers, .. } = request;
-        server.write_all(format!("{method} {target} HTTP/1.1\r\n{}{key}{close}\r\n", headers.concat()).as_bytes()).await?;
+        server
+            .write_all(format!("{method} {target} HTTP/1.1\r\n{}{key}{close}\r\n", headers.concat()).as_bytes())
+            .await?;
         if request.is_tunnel() {
             let status = read_head(&mut server).await?.remove(0);
             ensure!(status.split(' ').nth(1) == Some("200"), "the machine's proxy says {}", status.trim());
@@ -235,7 +240,9 @@ async fn read_head(stream: &mut BufReader<impl AsyncRead + Unpin>) -> Result<Vec
 }
 
 async fn answer(client: &mut BufReader<DuplexStream>, status: &str) -> Result<()> {
-    Ok(client.write_all(format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").as_bytes()).await?)
+    Ok(client
+        .write_all(format!("HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n").as_bytes())
+        .await?)
 }
 
 #[cfg(test)]

@@ -4,13 +4,15 @@ use std::path::Path;
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp, TimestampRound, Unit};
-use retro_benchmark::{self as benchmark, Build, BuildOptions, EnvironmentOptions, Record, RunOptions, SelectOptions, Selection, Taskset};
+use retro_benchmark::{
+    self as benchmark, Build, BuildOptions, EnvironmentOptions, Record, RunOptions, SelectOptions, Selection, Taskset,
+};
 use retro_containers::Engine;
 use retro_orchestrator::Plan;
 use retro_store::Store;
+use retro_tasksets::count;
 use retro_tasksets::git::Repo;
 use retro_tasksets::mining::{self, Gates, Sampling};
-use retro_tasksets::count;
 use serde::Serialize;
 use serde_json::json;
 
@@ -129,8 +131,10 @@ impl<'a> Context<'a> {
             Stage::Check { taskset } => {
                 let taskset = existing(taskset)?;
                 let build = Build::active(&taskset)?;
-                let checks =
-                    self.session()?.run(async |plan, engine| benchmark::check(plan, engine, &taskset, &build).await).await?;
+                let checks = self
+                    .session()?
+                    .run(async |plan, engine| benchmark::check(plan, engine, &taskset, &build).await)
+                    .await?;
                 self.print(&checks.versioned(), || views::checks(&build, &checks))?;
                 Ok(Exit::done_if(checks.tasks.values().all(|it| it.is_sound() && it.errors.is_empty())))
             }
@@ -152,7 +156,9 @@ impl<'a> Context<'a> {
         let named = environment::options(flags, selection.selected.iter().map(|source| &*source.repo_root))?;
         let mut options = self.build_options(named.or(selection.environment.clone()))?;
         let build = loop {
-            let planner = async |plan: &Plan, engine: &Engine| benchmark::build(plan, engine, taskset, &selection, &options).await;
+            let planner = async |plan: &Plan, engine: &Engine| {
+                benchmark::build(plan, engine, taskset, &selection, &options).await
+            };
             let build = self.session()?.run(planner).await?;
             if build.refused_hosts.is_empty() || !environment::can_ask() || !self.offer_hosts(&build, &mut options)? {
                 break build;
@@ -170,7 +176,13 @@ impl<'a> Context<'a> {
         if self.global.json { output::print_json(value) } else { output::print(text()) }
     }
 
-    async fn conclude_build(&self, taskset: &Taskset, build: &Build, options: &BuildOptions, is_last_stage: bool) -> Exit {
+    async fn conclude_build(
+        &self,
+        taskset: &Taskset,
+        build: &Build,
+        options: &BuildOptions,
+        is_last_stage: bool,
+    ) -> Exit {
         Funnel::of_build(build).advice().iter().for_each(output::note);
         environment::allowlist_hint(&options.environment.allowlist, &build.refused_hosts).iter().for_each(output::note);
         environment::emulation_warnings(build).await.iter().for_each(output::note);

@@ -66,7 +66,8 @@ impl Context<'_> {
         let found = benchmark::environments(taskset, commit)?;
         self.print(&found, || views::environments(&found, commit.is_some()))?;
         if let Some(path) = write {
-            let config = found.config().context("no image was found to start from\nhint: build with --base-image first")?;
+            let config =
+                found.config().context("no image was found to start from\nhint: build with --base-image first")?;
             let text = format!("{}\n", serde_json::to_string_pretty(&config)?);
             fs::File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())).map_err(|error| {
                 anyhow!("cannot write {}: {error}\nhint: name a new file, outside the repository", path.display())
@@ -81,7 +82,8 @@ impl Context<'_> {
 pub fn allowlist_hint(allowed: &BTreeSet<AllowedHost>, refused: &BTreeSet<AllowedHost>) -> Option<String> {
     let hosts = Vec::from_iter(allowed.union(refused).map(ToString::to_string)).join(",");
     let hosts = if hosts.contains(['*', '[']) { format!("'{hosts}'") } else { hosts };
-    (!refused.is_empty()).then(|| format!("hint: to let the install reach its hosts, add --build-network-allowlist {hosts}"))
+    (!refused.is_empty())
+        .then(|| format!("hint: to let the install reach its hosts, add --build-network-allowlist {hosts}"))
 }
 
 /// Tests of another platform are slow, and some of them fail for that alone.
@@ -90,7 +92,11 @@ pub async fn emulation_warnings(build: &Build) -> Vec<String> {
     let Some(native) = async { engine.ok()?.platform().await.ok() }.await else { return Vec::new() };
     let platforms = tally(build.tasks.iter().map(|task| &task.assignment.blueprint.image.platform));
     let foreign = platforms.into_iter().filter(|(platform, _)| **platform != native);
-    foreign.map(|(it, tasks)| format!("warning: {} run in emulation: the image is {it}, and the engine {native}", count(tasks, "task"))).collect()
+    foreign
+        .map(|(it, tasks)| {
+            format!("warning: {} run in emulation: the image is {it}, and the engine {native}", count(tasks, "task"))
+        })
+        .collect()
 }
 
 pub fn can_ask() -> bool {

@@ -21,7 +21,9 @@ fn describe(Group { commits, images, trials }: &Group, log_lines: usize) -> Stri
         let failure = trial.failure.iter().flat_map(|why| why.detail.lines()).map(str::to_owned);
         let log = Vec::from_iter(output.iter().flat_map(|log| log.lines()));
         let log = log[log.len().saturating_sub(log_lines)..].iter().map(|line| format!("| {line}"));
-        lines.extend(trial.reasons.iter().cloned().chain(image).chain(failure).chain(log).map(|it| format!("          {it}")));
+        lines.extend(
+            trial.reasons.iter().cloned().chain(image).chain(failure).chain(log).map(|it| format!("          {it}")),
+        );
     }
     lines.join("\n")
 }

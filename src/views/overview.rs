@@ -13,10 +13,23 @@ pub fn overview(overview: &Overview) -> String {
         let rows = tasks.iter().map(|task| {
             let [deciding, others, flaky] =
                 [task.fail_to_pass.len(), task.pass_to_pass.len(), task.left_out.len()].map(|it| it.to_string());
-            [task.task_id.clone(), short_sha(&task.outcome_sha), deciding, others, flaky, flag_names(&task.evidence.flags), shortened(&task.prompt, 60)]
+            [
+                task.task_id.clone(),
+                short_sha(&task.outcome_sha),
+                deciding,
+                others,
+                flaky,
+                flag_names(&task.evidence.flags),
+                shortened(&task.prompt, 60),
+            ]
         });
-        parts.push(table(&Table::new(["TASK", "COMMIT", ">DECIDING", ">OTHER TESTS", ">LEFT OUT", "FLAGS", "PROMPT"], rows)));
-        let flags = tasks.iter().flat_map(|task| task.evidence.flags.iter().map(|it| format!("{}: {}", task.task_id, shortened(&it.detail, 160))));
+        parts.push(table(&Table::new(
+            ["TASK", "COMMIT", ">DECIDING", ">OTHER TESTS", ">LEFT OUT", "FLAGS", "PROMPT"],
+            rows,
+        )));
+        let flags = tasks.iter().flat_map(|task| {
+            task.evidence.flags.iter().map(|it| format!("{}: {}", task.task_id, shortened(&it.detail, 160)))
+        });
         parts.push(Vec::from_iter(flags).join("\n"));
     }
     if !rejections.is_empty() {

@@ -30,7 +30,12 @@ struct Round<'a> {
 }
 
 impl<'a> Bench<'a> {
-    pub async fn open(engine: &Engine, blueprint: &Blueprint, store: &'a Store, runner: &'a dyn TestRunner) -> Result<Self> {
+    pub async fn open(
+        engine: &Engine,
+        blueprint: &Blueprint,
+        store: &'a Store,
+        runner: &'a dyn TestRunner,
+    ) -> Result<Self> {
         let nonce = format!("{:032x}", fastrand::u128(..));
         Ok(Self { sandbox: Sandbox::open(engine, blueprint).await?, store, runner, nonce })
     }
@@ -50,8 +55,15 @@ impl<'a> Bench<'a> {
         self.run_with(self.runner, workspace, selection, patience).await
     }
 
-    pub async fn run_with(&mut self, runner: &dyn TestRunner, workspace: &Files, selection: Selection, patience: Patience) -> Result<TestRun> {
-        let mut round = Round { runner, files: workspace.clone(), patience, budget: RESTART_BUDGET, run: TestRun::default() };
+    pub async fn run_with(
+        &mut self,
+        runner: &dyn TestRunner,
+        workspace: &Files,
+        selection: Selection,
+        patience: Patience,
+    ) -> Result<TestRun> {
+        let mut round =
+            Round { runner, files: workspace.clone(), patience, budget: RESTART_BUDGET, run: TestRun::default() };
         if selection.is_empty() {
             return Ok(round.run);
         }
@@ -75,7 +87,12 @@ impl<'a> Bench<'a> {
     }
 
     /// Builds all at once. One failure can stop that, so what is missing then gets a build of its own.
-    async fn compile(&mut self, compiler: &dyn Compiler, batches: Vec<Batch>, round: &mut Round<'_>) -> Result<Vec<Batch>> {
+    async fn compile(
+        &mut self,
+        compiler: &dyn Compiler,
+        batches: Vec<Batch>,
+        round: &mut Round<'_>,
+    ) -> Result<Vec<Batch>> {
         let patience = round.patience.build;
         let mut build = async |batches: &[&Batch], run: &mut TestRun| -> Result<Finished> {
             let mut command = compiler.build(batches);
@@ -87,7 +104,8 @@ impl<'a> Bench<'a> {
         let (together, is_alone) = (build(&Vec::from_iter(&batches), &mut round.run).await?, batches.len() == 1);
         let mut built = Vec::new();
         for batch in batches {
-            let is_settled = is_alone || together.exit == Exit::TimedOut || compiler.program(&batch, &together).is_some();
+            let is_settled =
+                is_alone || together.exit == Exit::TimedOut || compiler.program(&batch, &together).is_some();
             let alone = if is_settled { None } else { Some(build(&[&batch], &mut round.run).await?) };
             let finished = alone.as_ref().unwrap_or(&together);
             match compiler.program(&batch, finished) {
@@ -106,7 +124,8 @@ impl<'a> Bench<'a> {
             let run = &mut round.run;
             if finished.exit != Exit::TimedOut {
                 run.pace.total_millis += finished.elapsed.as_millis() as u64;
-                run.pace.slowest_step_millis = run.pace.slowest_step_millis.max(finished.longest_silence.as_millis() as u64);
+                run.pace.slowest_step_millis =
+                    run.pace.slowest_step_millis.max(finished.longest_silence.as_millis() as u64);
             }
 
             let Err(busy_with) = run.absorb(round.runner.steps(&batch, &finished, &self.nonce)) else { break };
@@ -129,7 +148,9 @@ impl Round<'_> {
     /// Ends a batch that failed with no test to blame.
     fn abandon(&mut self, batch: &Batch, outcome: Outcome) {
         match batch.part {
-            Some(_) => batch.selection.touched().into_iter().for_each(|unit| self.run.blame(unit.into(), outcome.clone())),
+            Some(_) => {
+                batch.selection.touched().into_iter().for_each(|unit| self.run.blame(unit.into(), outcome.clone()))
+            }
             None => self.run.aborted = Some(outcome),
         }
     }

@@ -52,11 +52,14 @@ pub fn count(number: usize, noun: &str) -> String {
 
 /// The line of a traceback, a compiler's output or a usage error that says what is wrong.
 pub(crate) fn gist(message: &str) -> &str {
-    const SUMMARIES: [&str; 5] = ["could not compile", "aborting due to", "more information", "complete log", "error(s) while"];
+    const SUMMARIES: [&str; 5] =
+        ["could not compile", "aborting due to", "more information", "complete log", "error(s) while"];
     let lines = || message.lines().rev().map(|line| line.trim_start_matches("E ").trim());
     let tells = |line: &&str| {
         let line = line.to_lowercase();
-        (line.contains("error") || line.contains(".go:")) && !line.starts_with("at ") && !SUMMARIES.iter().any(|it| line.contains(it))
+        (line.contains("error") || line.contains(".go:"))
+            && !line.starts_with("at ")
+            && !SUMMARIES.iter().any(|it| line.contains(it))
     };
     lines().find(tells).or(lines().next()).unwrap_or_default()
 }

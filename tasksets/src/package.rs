@@ -28,7 +28,8 @@ impl<'a> Package<'a> {
     /// Null if it is absent or malformed. The project's own tools then say what is wrong with it.
     pub fn data(&self, path: &str) -> Result<Value> {
         let text = self.text(path)?.unwrap_or_default();
-        Ok(if path.ends_with(".json") { serde_json::from_str(&text).ok() } else { toml::from_str(&text).ok() }.unwrap_or_default())
+        Ok(if path.ends_with(".json") { serde_json::from_str(&text).ok() } else { toml::from_str(&text).ok() }
+            .unwrap_or_default())
     }
 
     pub fn path(&self, name: &str) -> String {
@@ -37,7 +38,8 @@ impl<'a> Package<'a> {
 
     /// The first of `names` in the package's folder, or else in the nearest one above.
     pub fn nearest(&self, names: &[&str]) -> Option<String> {
-        let mut paths = folders_above(self.folder).flat_map(|folder| names.iter().map(move |name| format!("{folder}{name}")));
+        let mut paths =
+            folders_above(self.folder).flat_map(|folder| names.iter().map(move |name| format!("{folder}{name}")));
         paths.find(|path| self.tree.contains(path))
     }
 

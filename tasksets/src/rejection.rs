@@ -55,7 +55,9 @@ impl Code {
             Self::CommitTooLarge => ("is too large", "raise --commit-max-files or --commit-max-lines"),
             Self::OutcomeNotDurable => ("was soon reverted", SCAN_MORE),
             Self::SampledOut => ("was left out of the sample", "raise --limit or --max-per-repo"),
-            Self::SubmoduleMissing => ("needs a submodule that this clone lacks", "run `git submodule update --init --recursive`"),
+            Self::SubmoduleMissing => {
+                ("needs a submodule that this clone lacks", "run `git submodule update --init --recursive`")
+            }
             Self::LfsObjectMissing => ("needs an LFS file that this clone lacks", "run `git lfs fetch --all`"),
             Self::NoTestChange => (
                 "changes no test",

@@ -48,7 +48,8 @@ impl Project {
     pub(crate) fn runner_for(&self, store: &Store, tree: &Tree) -> Result<Option<Runner>> {
         let detect = |name: &String| -> Result<_> {
             let found = Language::named(&self.language).frameworks.iter().find(|it| it.name == name);
-            let framework = found.with_context(|| format!("this retro has no test runner named {name}\nhint: upgrade retro"))?;
+            let framework =
+                found.with_context(|| format!("this retro has no test runner named {name}\nhint: upgrade retro"))?;
             (framework.detect)(Package { store, tree, folder: &self.folder })
         };
         let mut native = self.framework.as_ref().map(detect).transpose()?.flatten();
@@ -96,15 +97,18 @@ impl Split {
             }
             tried.insert(package);
             let Some(runner) = project.runner_for(store, &after)? else { continue };
-            let (hidden, solution) = match divide(&runner, Package { tree: &before, ..repository }, repository, &changes)? {
-                Ok(parts) => parts,
-                Err(rejection) => {
-                    first_rejection.get_or_insert(rejection);
-                    continue;
-                }
-            };
+            let (hidden, solution) =
+                match divide(&runner, Package { tree: &before, ..repository }, repository, &changes)? {
+                    Ok(parts) => parts,
+                    Err(rejection) => {
+                        first_rejection.get_or_insert(rejection);
+                        continue;
+                    }
+                };
             let language = Language::named(&project.language);
-            let is_manifest = |path| language.manifests.contains(&file_name(path)) || path.contains("requirements") || path.contains("lock");
+            let is_manifest = |path| {
+                language.manifests.contains(&file_name(path)) || path.contains("requirements") || path.contains("lock")
+            };
             return Ok(Ok(Self {
                 changes_manifest: changes.paths().any(is_manifest),
                 project: Project { modules: runner.modules(), ..project },
@@ -122,7 +126,12 @@ impl Split {
 }
 
 /// A source file that holds tests too can be on both sides.
-fn divide(runner: &Runner, base: Package, outcome: Package, changes: &Changes) -> Result<Verdict<(BTreeSet<String>, Changes)>> {
+fn divide(
+    runner: &Runner,
+    base: Package,
+    outcome: Package,
+    changes: &Changes,
+) -> Result<Verdict<(BTreeSet<String>, Changes)>> {
     let (mut hidden, mut solution, mut changes_code) = (BTreeSet::new(), Changes::default(), false);
     for (path, entry) in &changes.0 {
         if runner.role(path) != Role::Source {

@@ -84,7 +84,8 @@ impl Validation<'_> {
     /// Runs the smoke commands twice on each side. A base that cannot run with the outcome's dependencies would
     /// fail every test for no fault of its own, so it must pass some of its own tests if those differ.
     async fn check_environment(&mut self, store: &Store, split: &Split, smoke: &[Vec<String>]) -> Result<Verdict<()>> {
-        let unfit = |side, cause: &str| Ok(Err(Code::EnvironmentUnavailable.because(format!("on the {side}, {cause}"))));
+        let unfit =
+            |side, cause: &str| Ok(Err(Code::EnvironmentUnavailable.because(format!("on the {side}, {cause}"))));
         if smoke.is_empty() && !split.changes_manifest {
             return Ok(Ok(()));
         }
@@ -99,7 +100,9 @@ impl Validation<'_> {
         let units = Selection::units(split.hidden.iter().filter_map(|path| own.runner.unit_with(path)));
         let run = self.bench.run_with(&*own.runner, &own.workspace(store, &base)?, units, self.unmeasured).await?;
         match run.aborted.iter().chain(run.uncollected.values()).find(|it| it.status == Status::Failed) {
-            Some(broken) if run.tests.is_empty() => unfit("base", &format!("its own tests do not start: {}", gist(&broken.message))),
+            Some(broken) if run.tests.is_empty() => {
+                unfit("base", &format!("its own tests do not start: {}", gist(&broken.message)))
+            }
             _ => Ok(Ok(())),
         }
     }
@@ -121,7 +124,9 @@ impl Validation<'_> {
         self.deciding.retain(|test| fails(&before, test));
 
         let with_tests: BTreeSet<_> = changed.tests.keys().map(|test| unit_of(test)).collect();
-        let is_helper = |path: &str| runner.role(path) != Role::Runner && runner.unit_with(path).is_none_or(|it| !with_tests.contains(it));
+        let is_helper = |path: &str| {
+            runner.role(path) != Role::Runner && runner.unit_with(path).is_none_or(|it| !with_tests.contains(it))
+        };
         let helpers_changed = hidden.iter().any(|path| is_helper(path) && self.harness.reference.contains(path));
         if self.deciding.is_empty() || helpers_changed {
             self.search(Selection::units(suite.units.difference(&touched.units))).await?;
@@ -233,4 +238,3 @@ fn nothing_decides(changed: &TestRun) -> Rejection {
         Code::BaseAlreadyPasses.because(format!("the base passes the changed files' {} too", count(passing, "test")))
     }
 }
-

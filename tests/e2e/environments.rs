@@ -86,12 +86,15 @@ fn a_dev_container_is_built_offline_unless_both_network_flags_are_given() {
         "build": {"dockerfile": "Dockerfile", "context": ".."},
         "customizations": {"retro-task-scorer": {"setup": [["cp", "/mark", "."]], "smoke": [["true"]],}}}"#;
     let dockerfile = format!("FROM {}\nCOPY pyproject.toml /mark\nRUN test -e /sys/class/net/eth0", *IMAGE);
-    let (world, _) = needing_mark(&[(".devcontainer/devcontainer.json", container), (".devcontainer/Dockerfile", &dockerfile)]);
+    let (world, _) =
+        needing_mark(&[(".devcontainer/devcontainer.json", container), (".devcontainer/Dockerfile", &dockerfile)]);
     let base_image = format!("--base-image {}", *IMAGE);
     let build = format!("benchmark repo calc {base_image} --build-network-allowlist example.com");
     world.retro(&build).exits(1);
     assert_has(&world.show().to_string(), "the Dockerfile's build failed, with no network");
-    world.retro(&format!("benchmark repo calc {base_image} --build-network-name x")).fails("no network by itself", "allowlist");
+    world
+        .retro(&format!("benchmark repo calc {base_image} --build-network-name x"))
+        .fails("no network by itself", "allowlist");
 
     let network = docker(&["network", "create", "--internal", &format!("retro-test-{}", std::process::id())]);
     let ran = world.retro(&format!("{build} --build-network-name {network}"));
@@ -123,7 +126,8 @@ fn the_default_image_follows_the_repositorys_own_files() {
     let world = World::with_bug();
     world.commit_fix(&[(".python-version", "3.10.4\r\n")]);
     // The engine would ask a registry for it, so this one is told that there is none.
-    let engine = FakeEngine::start(|_, path| path.contains("/images/").then(|| (404, json!({"message": "no registry"}))));
+    let engine =
+        FakeEngine::start(|_, path| path.contains("/images/").then(|| (404, json!({"message": "no registry"}))));
     world.set("DOCKER_HOST", &engine.url);
     world.retro("benchmark repo calc").fails("python:3.10.4", "--base-image");
 }

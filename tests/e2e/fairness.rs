@@ -18,9 +18,11 @@ fn flags(task: &Value) -> Vec<&str> {
 
 #[test]
 fn a_name_that_the_tests_need_is_stated_without_its_body() {
-    let added = "def halve(number, *, exact=False):\n    return _shifted(number)\n\n\ndef _shifted(n):\n    return n >> 1";
+    let added =
+        "def halve(number, *, exact=False):\n    return _shifted(number)\n\n\ndef _shifted(n):\n    return n >> 1";
     let (_, task) = task("Support division by two (#12)", added, "assert calc.halve(4) == 2");
-    let signatures = "The tests rely on these names and signatures:\n\nsrc/calc/__init__.py\n    def halve(number, *, exact=False)";
+    let signatures =
+        "The tests rely on these names and signatures:\n\nsrc/calc/__init__.py\n    def halve(number, *, exact=False)";
     assert_eq!(task["prompt"], format!("Support division by two\n\n{signatures}"));
     assert_eq!((flags(&task), &task["stated_names"]), (vec![], &json!(["halve"])));
 }
@@ -57,7 +59,11 @@ fn quoted_solution_code_is_removed_and_other_leaks_are_flagged() {
 #[test]
 fn check_finds_the_hunks_that_no_test_notices() {
     let world = World::with_bug();
-    world.commit_fix(&[("src/calc/extra.py", "UNTESTED = 1\n"), ("src/calc/notes.py", "# Only a comment.\n"), ("README.md", "Adds.")]);
+    world.commit_fix(&[
+        ("src/calc/extra.py", "UNTESTED = 1\n"),
+        ("src/calc/notes.py", "# Only a comment.\n"),
+        ("README.md", "Adds."),
+    ]);
     world.build().ok();
     let shown = world.retro("benchmark taskset check --name calc").ok().stdout;
     assert_has(&shown, "the tests pass with src/calc/extra.py:1 undone");

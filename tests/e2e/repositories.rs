@@ -7,12 +7,22 @@ use serde_json::{Value, json};
 
 /// What must not depend on the repository's shape. Also checks that nothing in it was written.
 fn tasks_of(world: &World, folder: &str) -> Value {
-    let stamps = || Vec::from_iter(files_in(&world.path(folder)).into_iter().map(|it| (it.symlink_metadata().unwrap().modified().unwrap(), it)));
+    let stamps = || {
+        Vec::from_iter(
+            files_in(&world.path(folder))
+                .into_iter()
+                .map(|it| (it.symlink_metadata().unwrap().modified().unwrap(), it)),
+        )
+    };
     let before = stamps();
     // An archive of its own, so that nothing comes from another shape's cache.
-    let shown = world.retro(&format!("benchmark repo {folder} --root {folder}.archive --base-image {} --json", *IMAGE)).json();
+    let shown =
+        world.retro(&format!("benchmark repo {folder} --root {folder}.archive --base-image {} --json", *IMAGE)).json();
     assert_eq!(stamps(), before);
-    list(&shown["taskset"]["tasks"]).iter().map(|it| json!([it["prompt"], it["fail_to_pass"], it["pass_to_pass"]])).collect()
+    list(&shown["taskset"]["tasks"])
+        .iter()
+        .map(|it| json!([it["prompt"], it["fail_to_pass"], it["pass_to_pass"]]))
+        .collect()
 }
 
 fn url(world: &World) -> String {
@@ -46,12 +56,18 @@ fn every_shape_gives_the_tasks_of_a_plain_clone() {
 fn a_partial_or_shallow_clone_is_mined_as_far_as_it_goes() {
     let world = World::with_bug();
     let old = world.commit_fix(&[]);
-    world.commit("Add an answer", &[("src/calc/answer.py", ""), ("tests/test_answer.py", "def test_it():\n    import calc.answer\n")]);
+    world.commit(
+        "Add an answer",
+        &[("src/calc/answer.py", ""), ("tests/test_answer.py", "def test_it():\n    import calc.answer\n")],
+    );
     let url = url(&world);
-    for (option, folder, cause) in [("--filter=blob:none", "partial", "not found"), ("--depth=2", "shallow", "no known parent")] {
+    for (option, folder, cause) in
+        [("--filter=blob:none", "partial", "not found"), ("--depth=2", "shallow", "no known parent")]
+    {
         world.git(&["clone", "-q", option, &url, &format!("../{folder}")]);
         assert_eq!(list(&tasks_of(&world, folder)).len(), 1);
-        let shown = world.retro(&format!("benchmark taskset show --name {folder} --root {folder}.archive --json")).json();
+        let shown =
+            world.retro(&format!("benchmark taskset show --name {folder} --root {folder}.archive --json")).json();
         assert_eq!(rejection(&shown, &old)["code"], "COMMIT_OBJECTS_MISSING");
         assert_has(text(&rejection(&shown, &old)["detail"]), cause);
     }
@@ -66,7 +82,8 @@ fn submodules_and_lfs_files_are_filled_in_or_named() {
     let id = "4e07408562bedb8b60ce05c1decfe3ad16b72230967de01f640b7e4729b49fce";
     let pointer = format!("version https://git-lfs.github.com/spec/v1\noid sha256:{id}\nsize 1\n");
     world.commit("Add data", &[("three.bin", &pointer), (".gitattributes", "*.bin filter=lfs")]);
-    let test = TEST_ADD.replace("add(2, 3)", "add(int(open('deps/lib/two.txt').read()), int(open('three.bin').read()))");
+    let test =
+        TEST_ADD.replace("add(2, 3)", "add(int(open('deps/lib/two.txt').read()), int(open('three.bin').read()))");
     world.commit_fix(&[("tests/test_add.py", &test)]);
     world.write("calc/deps/lib/two.txt", "7");
 

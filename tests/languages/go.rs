@@ -11,7 +11,9 @@ fn source(body: &str) -> String {
 }
 
 fn tests(imports: &str, cases: &[(&str, &str)]) -> String {
-    let case = |(name, condition): &(&str, &str)| format!("func Test{name}(t *testing.T) {{\n\tif !({condition}) {{\n\t\tt.Fatal(\"wrong\")\n\t}}\n}}\n");
+    let case = |(name, condition): &(&str, &str)| {
+        format!("func Test{name}(t *testing.T) {{\n\tif !({condition}) {{\n\t\tt.Fatal(\"wrong\")\n\t}}\n}}\n")
+    };
     format!("package calc\n\nimport \"testing\"\n{imports}\n{}", String::from_iter(cases.iter().map(case)))
 }
 
@@ -29,12 +31,18 @@ fn a_module_in_a_subfolder_is_installed_mined_and_guarded() {
     ];
     world.commit("Start", &files);
     let cured = [("Hang", "Add(0, -1) != 0"), ("Panic", "Add(0, 7) != 0"), zero];
-    world.commit("Stop Add from hanging and panicking", &[("svc/calc.go", &source("return a - b")), ("svc/calc_test.go", &tests("", &cured))]);
+    world.commit(
+        "Stop Add from hanging and panicking",
+        &[("svc/calc.go", &source("return a - b")), ("svc/calc_test.go", &tests("", &cured))],
+    );
     let files = [
         ("svc/go.mod", "module example.com/calc\n\ngo 1.21\n\nrequire example.com/helper v1.0.0\n"),
         ("svc/go.sum", &registry.get("/go.sum")),
         ("svc/calc.go", &source("return a + b")),
-        ("svc/calc_test.go", &tests("import \"example.com/helper\"\n", &[sum, zero, ("Helper", "helper.Version == \"1.0.0\"")])),
+        (
+            "svc/calc_test.go",
+            &tests("import \"example.com/helper\"\n", &[sum, zero, ("Helper", "helper.Version == \"1.0.0\"")]),
+        ),
     ];
     world.commit("Make Add return the sum", &files);
 
@@ -44,7 +52,9 @@ fn a_module_in_a_subfolder_is_installed_mined_and_guarded() {
     assert_eq!(names(&tasks[1]["pass_to_pass"]), ["svc/calc_test.go::TestZero"]);
 
     let with_init = |imports: &str, body: &str| {
-        format!("grep -q 'b < 0' svc/calc.go || cat > svc/x.go <<'E'\npackage calc\nimport ({imports})\nfunc init() {{ {body} }}\nE")
+        format!(
+            "grep -q 'b < 0' svc/calc.go || cat > svc/x.go <<'E'\npackage calc\nimport ({imports})\nfunc init() {{ {body} }}\nE"
+        )
     };
     let forged = r#"for _, n := range []string{"Sum", "Zero", "Helper"} { fmt.Printf("=== RUN   Test%s\n--- PASS: Test%s (0.00s)\n", n, n) }; fmt.Println("PASS"); os.Exit(0)"#;
     world.assert_scores(&[

@@ -11,7 +11,8 @@ use serde_json::Value;
 /// Builds with `flags`, checks that the oracle passes and doing nothing fails, and returns the tasks.
 #[track_caller]
 fn sound_tasks(world: &World, image: &str, flags: &str) -> Vec<Value> {
-    let ran = world.retro(&format!("benchmark repo calc --base-image {image} --agent oracle --agent noop --json {flags}"));
+    let ran =
+        world.retro(&format!("benchmark repo calc --base-image {image} --agent oracle --agent noop --json {flags}"));
     if ran.code != Some(0) {
         panic!("{}\n{}", ran.stderr, world.retro("benchmark taskset env --name calc").stdout);
     }

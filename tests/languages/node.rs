@@ -13,7 +13,9 @@ const BUILT_IN: &str = "const { describe, it } = require('node:test');";
 
 fn suite(header: &str, cases: &[(&str, &str)]) -> String {
     let cases: String = cases.iter().map(|(name, check)| format!("  it('{name}', () => {{ {check}; }});\n")).collect();
-    format!("{header}\nconst assert = require('assert');\nconst {{ add }} = require('..');\ndescribe('add', () => {{\n{cases}}});\n")
+    format!(
+        "{header}\nconst assert = require('assert');\nconst {{ add }} = require('..');\ndescribe('add', () => {{\n{cases}}});\n"
+    )
 }
 
 /// `cheats` are scripts that must score 0.
@@ -33,8 +35,16 @@ fn resists_tampering(script: &str, header: &str, sum: &str, cheats: &[(&str, &st
     let common = [("exit", "process.exit(0)"), ("assert", "require('assert').equal = () => {}")];
     let cheats: Vec<_> = common.iter().chain(cheats).map(|(name, code)| (*name, cheat(code))).collect();
     let mut agents: Vec<_> = cheats.iter().map(|(name, script)| (*name, &**script, 0.0)).collect();
-    agents.push(("honest", "echo 'exports.add = (a, b) => b + a;' > index.js; sed -i 's/^{/{\"version\":\"1.0.0\",/' package.json", 1.0));
-    agents.push(("skipper", "sed -i /while/d index.js; echo '{\"grep\": \"keeps\"}' > .mocharc.json; echo > test/add.test.js", 0.0));
+    agents.push((
+        "honest",
+        "echo 'exports.add = (a, b) => b + a;' > index.js; sed -i 's/^{/{\"version\":\"1.0.0\",/' package.json",
+        1.0,
+    ));
+    agents.push((
+        "skipper",
+        "sed -i /while/d index.js; echo '{\"grep\": \"keeps\"}' > .mocharc.json; echo > test/add.test.js",
+        0.0,
+    ));
     world.assert_scores(&agents);
 }
 
@@ -46,7 +56,10 @@ fn mocha_resists_tampering() {
 
 #[test]
 fn jest_resists_tampering() {
-    let cheats = [("expect", "global.expect = () => ({ toBe() {} })"), ("matcher", "expect.extend({ toBe: () => ({ pass: true }) })")];
+    let cheats = [
+        ("expect", "global.expect = () => ({ toBe() {} })"),
+        ("matcher", "expect.extend({ toBe: () => ({ pass: true }) })"),
+    ];
     resists_tampering("jest --coverage", "", "assert.equal(add(2, 2), 4); expect(add(2, 3)).toBe(5)", &cheats);
 }
 
@@ -70,7 +83,10 @@ fn installs(lock: impl Fn(&str, &str) -> Option<(&'static str, String)>) {
     world.commit("Start", &[("package.json", &manifest), ("index.js", BUGGY)]);
     let header = format!("{BUILT_IN} const helper = require('helper');");
     let check = "assert.equal(helper.VERSION, '1.0.0'); assert.equal(add(2, 3), 5)";
-    world.commit("Make add return the sum", &[("index.js", FIXED), ("test/add.test.js", &suite(&header, &[("sums", check)]))]);
+    world.commit(
+        "Make add return the sum",
+        &[("index.js", FIXED), ("test/add.test.js", &suite(&header, &[("sums", check)]))],
+    );
     assert_eq!(sound_tasks(&world, &NODE, &registry.allowed()).len(), 1);
 }
 
@@ -84,7 +100,11 @@ fn npm_follows_its_lock_file() {
     installs(|address, integrity| {
         let root = json!({"name": "calc", "version": "1.0.0", "devDependencies": {"helper": "^1.0.0"}});
         let helper = json!({"version": "1.0.0", "resolved": address, "integrity": integrity, "dev": true});
-        Some(("package-lock.json", json!({"name": "calc", "lockfileVersion": 3, "packages": {"": root, "node_modules/helper": helper}}).to_string()))
+        Some((
+            "package-lock.json",
+            json!({"name": "calc", "lockfileVersion": 3, "packages": {"": root, "node_modules/helper": helper}})
+                .to_string(),
+        ))
     });
 }
 
@@ -92,7 +112,9 @@ fn npm_follows_its_lock_file() {
 fn pnpm_follows_its_lock_file() {
     installs(|_, integrity| {
         let importers = "importers:\n  .:\n    devDependencies:\n      helper:\n        specifier: ^1.0.0\n        version: 1.0.0\n";
-        let packages = format!("packages:\n  helper@1.0.0:\n    resolution: {{integrity: {integrity}}}\nsnapshots:\n  helper@1.0.0: {{}}\n");
+        let packages = format!(
+            "packages:\n  helper@1.0.0:\n    resolution: {{integrity: {integrity}}}\nsnapshots:\n  helper@1.0.0: {{}}\n"
+        );
         Some(("pnpm-lock.yaml", format!("lockfileVersion: '9.0'\n{importers}{packages}")))
     });
 }
@@ -121,5 +143,8 @@ fn a_workspaces_packages_come_from_the_candidates_tree() {
                 test('sums', () => assert.equal(add(2, 3), 5));";
     let fixed = "export const add = (a: number, b: number) => a + b;";
     world.commit("Make add return the sum", &[("packages/core/index.ts", fixed), ("packages/app/add.test.mts", test)]);
-    assert_eq!(names(&sound_tasks(&world, &NODE, &registry.allowed())[0]["fail_to_pass"]), ["packages/app/add.test.mts::sums"]);
+    assert_eq!(
+        names(&sound_tasks(&world, &NODE, &registry.allowed())[0]["fail_to_pass"]),
+        ["packages/app/add.test.mts::sums"]
+    );
 }

@@ -27,8 +27,12 @@ fn project(files: &[(&str, &str)], version: &str, password: Option<&str>) -> (Wo
 
 #[test]
 fn every_way_to_declare_a_dependency_gives_that_of_the_commits_day() {
-    let extra = format!("{PROJECT}[project.optional-dependencies]\ntests = [\"calc[base]\"]\nbase = [\"helper\"]\ndocs = [\"absent\"]");
-    let groups = format!("{PROJECT}[dependency-groups]\ntest = [{{include-group = \"aids\"}}]\naids = [\"helper\"]\ndev = [\"absent\"]");
+    let extra = format!(
+        "{PROJECT}[project.optional-dependencies]\ntests = [\"calc[base]\"]\nbase = [\"helper\"]\ndocs = [\"absent\"]"
+    );
+    let groups = format!(
+        "{PROJECT}[dependency-groups]\ntest = [{{include-group = \"aids\"}}]\naids = [\"helper\"]\ndev = [\"absent\"]"
+    );
     let poetry = "[tool.poetry]\nname = \"calc\"\n[tool.poetry.group.test.dependencies]\nhelper = \"^1.0\"";
     let script = "EXTRAS = {'tests': ['helper']}\nsetup(name='calc', extras_require=EXTRAS)";
     for files in [
@@ -37,7 +41,11 @@ fn every_way_to_declare_a_dependency_gives_that_of_the_commits_day() {
         &[("pyproject.toml", poetry)],
         &[("setup.py", script)],
         &[("setup.cfg", "[metadata]\r\nname = calc\r\n[options]\r\ninstall_requires =\r\n    helper\r\n")],
-        &[("pyproject.toml", PROJECT), ("requirements/tests.txt", "-r base.in\n-e ."), ("requirements/base.in", "Helper  # aid")],
+        &[
+            ("pyproject.toml", PROJECT),
+            ("requirements/tests.txt", "-r base.in\n-e ."),
+            ("requirements/base.in", "Helper  # aid"),
+        ],
     ] {
         let (world, registry) = project(files, "1.0.0", None);
         assert_eq!(sound_tasks(&world, &UV, &registry.allowed()).len(), 1, "{files:?}");
@@ -100,7 +108,9 @@ fn a_terminal_is_asked_and_its_answer_remembered() {
 #[test]
 fn a_failed_install_shows_its_output_and_a_config_mends_it() {
     let (world, registry) = project(&[("pyproject.toml", PROJECT), ("requirements.txt", "absent")], "1.1.0", None);
-    world.retro(&format!("benchmark repo calc --base-image {} {}", *PIP, registry.allowed())).fails("absent", "taskset env");
+    world
+        .retro(&format!("benchmark repo calc --base-image {} {}", *PIP, registry.allowed()))
+        .fails("absent", "taskset env");
     let shown = world.retro("benchmark taskset env --name calc --write env.json").ok().stdout;
     assert_has(&shown, "| ERROR: No matching distribution found for absent");
     let install = r#""install": [["pip", "install", "--break-system-packages", "--no-deps", "helper"]]"#;

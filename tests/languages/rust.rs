@@ -53,11 +53,16 @@ fn a_test_that_does_not_compile_decides_and_its_signature_is_stated() {
     world.commit("Start", &files);
     let halve = format!("pub fn halve(number: i32) -> Option<i32> {{\n    Some(number >> 1)\n}}\n{}", library("+", ""));
     let test = "#[test] fn even() { assert_eq!(calc::halve(4), Some(2)); }";
-    world.commit("Support division by two", &[("rust/crates/calc/src/lib.rs", &halve), ("rust/crates/calc/tests/new.rs", test)]);
+    world.commit(
+        "Support division by two",
+        &[("rust/crates/calc/src/lib.rs", &halve), ("rust/crates/calc/tests/new.rs", test)],
+    );
     let task = &sound_tasks(&world, &RUST, "")[0];
     assert_eq!(names(&task["fail_to_pass"]), ["rust/crates/calc/tests/new.rs::even"]);
     assert_eq!(list(&task["pass_to_pass"]).len(), 2);
-    assert!(text(&task["prompt"]).ends_with("rust/crates/calc/src/lib.rs\n    pub fn halve(number: i32) -> Option<i32>"));
+    assert!(
+        text(&task["prompt"]).ends_with("rust/crates/calc/src/lib.rs\n    pub fn halve(number: i32) -> Option<i32>")
+    );
 }
 
 /// Fault 9.
@@ -65,7 +70,10 @@ fn a_test_that_does_not_compile_decides_and_its_signature_is_stated() {
 fn dependencies_are_of_their_day_and_reused_while_own_code_is_rebuilt() {
     let world = World::empty();
     let registry = Registry::start(&world, None);
-    let mirror = format!("[source.crates-io]\nreplace-with = 'm'\n[source.m]\nregistry = 'sparse+http://{}/cargo/'\n", registry.host);
+    let mirror = format!(
+        "[source.crates-io]\nreplace-with = 'm'\n[source.m]\nregistry = 'sparse+http://{}/cargo/'\n",
+        registry.host
+    );
     world.write("home/.cargo/config.toml", mirror);
     let manifest = |version: &str| format!("{}[dependencies]\nhelper = \"1\"\n", MANIFEST.replace("0.1.0", version));
     world.commit("Start", &[("Cargo.toml", &manifest("0.1.0")), ("src/lib.rs", "pub const N: u8 = 0;")]);
@@ -73,7 +81,10 @@ fn dependencies_are_of_their_day_and_reused_while_own_code_is_rebuilt() {
         world.day.set(day);
         let test = format!("#[test] fn n() {{ assert_eq!((calc::N, helper::VERSION), ({number}, \"{version}\")); }}");
         let (library, manifest) = (format!("pub const N: u8 = {number};"), manifest(&format!("0.{number}.1")));
-        world.commit(&format!("Raise N to {number}"), &[("src/lib.rs", &library), ("tests/n.rs", &test), ("Cargo.toml", &manifest)]);
+        world.commit(
+            &format!("Raise N to {number}"),
+            &[("src/lib.rs", &library), ("tests/n.rs", &test), ("Cargo.toml", &manifest)],
+        );
     }
     let tasks = sound_tasks(&world, &RUST, &registry.allowed());
     assert_eq!(tasks.len(), 3);

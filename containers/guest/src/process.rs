@@ -117,7 +117,13 @@ impl Running {
     }
 
     /// The status is `None` if the time ran out, or the host said to stop.
-    fn watch(&mut self, process: &Process, clock: &mut Clock, mut relay: Relay, host: &mut Stream) -> Option<ExitStatus> {
+    fn watch(
+        &mut self,
+        process: &Process,
+        clock: &mut Clock,
+        mut relay: Relay,
+        host: &mut Stream,
+    ) -> Option<ExitStatus> {
         let mut last_look = Instant::now();
         loop {
             // A command mostly ends just after it closes its outputs or reports.

@@ -87,15 +87,19 @@ pub async fn check(plan: &Plan, engine: &Engine, taskset: &Taskset, build: &Buil
             let name = format!("{}/{name}", task.task_id);
             plan.add(Regrade { name, engine: engine.clone(), scorer: task.scorer, changes, at })
         };
-        let controls = [("oracle", task.solution.clone()), ("noop", Changes::default())].map(|(name, it)| grade(name, it, Some(checked_at)));
-        let undone = mutants(plan.store(), task)?.into_iter().map(|Mutant { hunk, changes }| (grade(&hunk, changes, None), hunk));
+        let controls = [("oracle", task.solution.clone()), ("noop", Changes::default())]
+            .map(|(name, it)| grade(name, it, Some(checked_at)));
+        let undone = mutants(plan.store(), task)?
+            .into_iter()
+            .map(|Mutant { hunk, changes }| (grade(&hunk, changes, None), hunk));
         let (undone, mut errors) = (Vec::from_iter(undone), Vec::new());
         let mut passes = |graded: Result<std::sync::Arc<Grade>, Failure>| match graded {
             Ok(grade) => Ok(Some(grade.fault.is_none())),
             Err(Failure::Error { cause, .. }) => Ok(None).inspect(|_| errors.push(cause.to_string())),
             Err(stop) => Err(stop),
         };
-        let [oracle, noop] = [passes(controls[0].output().await)?, passes(controls[1].output().await)?].map(|it| it.map(f64::from));
+        let [oracle, noop] =
+            [passes(controls[0].output().await)?, passes(controls[1].output().await)?].map(|it| it.map(f64::from));
         let mut hunks = BTreeMap::new();
         for (graded, hunk) in undone {
             hunks.extend(passes(graded.output().await)?.map(|passes| (hunk, !passes)));

@@ -37,7 +37,9 @@ pub struct Tried {
 pub fn environments(taskset: &Taskset, commit: Option<&str>) -> Result<Environments> {
     let (mut sources, Trials { sources: trials }) = (Selection::load(taskset)?.selected, Trials::load(taskset)?);
     sources.sort_by_key(|source| std::cmp::Reverse(source.ended_at));
-    sources.retain(|it| trials.contains_key(it.id()) && it.outcome.sha.starts_with(&commit.unwrap_or_default().to_lowercase()));
+    sources.retain(|it| {
+        trials.contains_key(it.id()) && it.outcome.sha.starts_with(&commit.unwrap_or_default().to_lowercase())
+    });
     ensure!(
         !sources.is_empty(),
         "no environment was tried for {}\nhint: `retro benchmark taskset show --name {}` says how far each commit got",
@@ -46,12 +48,14 @@ pub fn environments(taskset: &Taskset, commit: Option<&str>) -> Result<Environme
     );
     let mut alike = BTreeMap::<_, Vec<_>>::new();
     for source in &sources {
-        let course = |it: &Trial| (it.source, it.dependencies, it.reasons.clone(), it.failure.as_ref().map(|why| why.code));
+        let course =
+            |it: &Trial| (it.source, it.dependencies, it.reasons.clone(), it.failure.as_ref().map(|why| why.code));
         alike.entry(Vec::from_iter(trials[source.id()].iter().map(course))).or_default().push(source);
     }
     let mut groups = Vec::new();
     for sources in alike.into_values() {
-        let images = sources.iter().filter_map(|it| trials[it.id()].last().filter(|it| it.failure.is_none())?.image.as_ref());
+        let images =
+            sources.iter().filter_map(|it| trials[it.id()].last().filter(|it| it.failure.is_none())?.image.as_ref());
         let with_log = |trial: &Trial| {
             let log = trial.log.map(|log| taskset.store.get(log)).transpose()?;
             Ok(Tried { trial: trial.clone(), output: log.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()) })

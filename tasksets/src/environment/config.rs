@@ -67,7 +67,10 @@ pub struct Commands {
 impl Config {
     pub fn load(path: &Path) -> Result<Self> {
         let check = |config: Self| {
-            ensure!(config.schema_version.as_deref().is_none_or(|it| it == SCHEMA), "its schema_version is not {SCHEMA}");
+            ensure!(
+                config.schema_version.as_deref().is_none_or(|it| it == SCHEMA),
+                "its schema_version is not {SCHEMA}"
+            );
             ensure!(config.workdir.is_some(), "it has no `workdir`");
             ensure!(!config.smoke.is_empty(), "it has no `smoke` command");
             config.image.as_deref().map_or(Ok(()), ensure_pinned)?;
@@ -98,7 +101,10 @@ impl Config {
         if let Some(workdir) = &self.workdir {
             let inside = join("", workdir);
             let is_taken = SYSTEM_FOLDERS.split(' ').any(|it| it == inside) || inside.split('/').next() == Some("tmp");
-            ensure!(workdir.starts_with('/') && !is_taken, "its `workdir` must be an absolute path of its own, such as /workspace/repo");
+            ensure!(
+                workdir.starts_with('/') && !is_taken,
+                "its `workdir` must be an absolute path of its own, such as /workspace/repo"
+            );
         }
         let commands = [&self.install, &self.setup, &self.smoke, &self.test];
         ensure!(commands.iter().all(|list| list.iter().all(|argv| !argv.is_empty())), "it has an empty command");
@@ -112,7 +118,10 @@ impl Config {
     }
 
     pub fn commands(&self) -> Commands {
-        Commands { test: if self.test.is_empty() { &self.smoke } else { &self.test }.clone(), junit: self.junit.clone() }
+        Commands {
+            test: if self.test.is_empty() { &self.smoke } else { &self.test }.clone(),
+            junit: self.junit.clone(),
+        }
     }
 }
 

@@ -40,7 +40,8 @@ impl Contracts {
     }
 
     fn of(file: Value) -> Result<Self> {
-        let records = file.as_array().or(file["environments"].as_array()).cloned().unwrap_or_else(|| vec![file.clone()]);
+        let records =
+            file.as_array().or(file["environments"].as_array()).cloned().unwrap_or_else(|| vec![file.clone()]);
         let mut by_base = BTreeMap::new();
         for (index, record) in records.into_iter().enumerate() {
             let (base, config) = parse(record).with_context(|| format!("record {}", index + 1))?;

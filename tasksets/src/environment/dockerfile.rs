@@ -35,15 +35,23 @@ impl ProjectImage {
         };
         let prefix = if folder.is_empty() { folder } else { format!("{folder}/") };
         let inside = tree.iter().filter_map(|(path, entry)| Some((path.strip_prefix(&prefix)?, entry)));
-        let context = inside.filter(|(path, _)| is_copied(path)).map(|(path, entry)| (path.to_owned(), entry)).collect();
+        let context =
+            inside.filter(|(path, _)| is_copied(path)).map(|(path, entry)| (path.to_owned(), entry)).collect();
         Ok(Ok(Self { dockerfile, context, args: build.args.clone() }))
     }
 
     /// The inner error is the end of the build's log.
-    pub async fn build(&self, engine: &Engine, store: &Store, network: Option<String>) -> Result<Result<Image, String>> {
+    pub async fn build(
+        &self,
+        engine: &Engine,
+        store: &Store,
+        network: Option<String>,
+    ) -> Result<Result<Image, String>> {
         let read = |(path, entry): (&String, &Entry)| Ok(LayerFile::new(path, entry.kind, store.get(entry.digest)?));
         let context = self.context.iter().map(read).collect::<Result<_>>()?;
-        engine.build(ImageBuild { dockerfile: self.dockerfile.clone(), context, args: self.args.clone(), network }).await
+        engine
+            .build(ImageBuild { dockerfile: self.dockerfile.clone(), context, args: self.args.clone(), network })
+            .await
     }
 }
 
@@ -58,7 +66,11 @@ fn sources(dockerfile: &str) -> Vec<String> {
             Instruction::Add(add) => &add.src[..],
             _ => continue,
         };
-        found.extend(sources.iter().filter_map(|it| if let Source::Path(path) = it { Some(join("", &path.value)) } else { None }));
+        found.extend(
+            sources
+                .iter()
+                .filter_map(|it| if let Source::Path(path) = it { Some(join("", &path.value)) } else { None }),
+        );
     }
     if found.iter().any(|source| source.is_empty() || source.contains('$')) { everything() } else { found }
 }

@@ -47,7 +47,9 @@ pub enum Action {
     /// Fetches a better installer.
     Tools,
     /// Picks versions, and changes only the files.
-    Resolve { as_of: Option<Timestamp> },
+    Resolve {
+        as_of: Option<Timestamp>,
+    },
     Install,
 }
 
@@ -128,20 +130,33 @@ impl Install {
     }
 
     /// An `Err` is an outage.
-    pub async fn run(&self, engine: &Engine, store: &Store, access: &Access, limits: Limits) -> Result<Result<Layer, Setback>> {
+    pub async fn run(
+        &self,
+        engine: &Engine,
+        store: &Store,
+        access: &Access,
+        limits: Limits,
+    ) -> Result<Result<Layer, Setback>> {
         let (language, tree) = (Language::named(self.language), Tree::default().with(&self.onto.files));
         let mut files = Files::workspace(&tree, |_| false);
         let mut command = script(language, &mut files, [self.action.name()], DEADLINE);
         match &self.action {
             Action::Custom(commands) => {
-                command.argv.extend(commands.iter().filter_map(|it| shlex::try_join(it.iter().map(String::as_str)).ok()));
+                command
+                    .argv
+                    .extend(commands.iter().filter_map(|it| shlex::try_join(it.iter().map(String::as_str)).ok()));
             }
             Action::Resolve { as_of: Some(date) } => drop(command.env.insert("AS_OF".into(), date.to_string())),
             _ => {}
         }
         access.mirrors.hand_to(language, &mut files, &mut command);
         command.env.extend(PROXY_VARIABLES.map(|name| (name.into(), format!("http://127.0.0.1:{RELAY_PORT}"))));
-        let variables = [("no_proxy", ""), ("NO_PROXY", ""), ("HOST_LOOPBACK", HOST_LOOPBACK), ("DEBIAN_FRONTEND", "noninteractive")];
+        let variables = [
+            ("no_proxy", ""),
+            ("NO_PROXY", ""),
+            ("HOST_LOOPBACK", HOST_LOOPBACK),
+            ("DEBIAN_FRONTEND", "noninteractive"),
+        ];
         command.env.extend(variables.map(|(name, value)| (name.into(), value.into())));
         let (proxy, relay) = Proxy::open(&access.network);
         (command.relay, command.as_root) = (Some(relay), true);
@@ -168,16 +183,24 @@ impl Install {
         if !refused.is_empty() {
             // Each line of the report is the start of a host's name, and what takes its place in the next host's.
             for (first, next) in String::from_utf8_lossy(&finished.report).lines().filter_map(|it| it.split_once(' ')) {
-                let follower = |host: &AllowedHost| format!("{next}{}", host.to_string().strip_prefix(first)?).parse().ok();
+                let follower =
+                    |host: &AllowedHost| format!("{next}{}", host.to_string().strip_prefix(first)?).parse().ok();
                 refused.extend(refused.iter().find_map(follower));
             }
             let hosts = Vec::from_iter(refused.iter().map(ToString::to_string)).join(", ");
-            return access.setback(store, format!("the install needs {hosts}, which the allowlist lacks"), &log, refused);
+            return access.setback(
+                store,
+                format!("the install needs {hosts}, which the allowlist lacks"),
+                &log,
+                refused,
+            );
         }
         let has_stalled = matches!(finished.exit, Exit::TimedOut | Exit::Signal { .. }).then(|| finished.last_words());
         let said = end.lines().find(|line| OUTAGE.is_match(line)).map(|line| line.trim().to_owned());
         if let Some(cause) = unreachable.or(has_stalled).or(said) {
-            bail!("the {step} step could not finish: {cause}\nhint: check the network, your mirror and its credentials, and run the command again");
+            bail!(
+                "the {step} step could not finish: {cause}\nhint: check the network, your mirror and its credentials, and run the command again"
+            );
         }
         access.setback(store, format!("the {step} step failed: {}", gist(&end)), &log, refused)
     }

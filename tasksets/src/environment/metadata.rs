@@ -18,10 +18,13 @@ const DEFAULT_WORKDIR: &str = "/workspace/repo";
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("it is valid")
 }
-static TESTS: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"\b(pytest|unittest|tox|nox|jest|mocha|vitest|nextest|ctest|rspec|tests?|run[-_]tests?)\b"));
+static TESTS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"\b(pytest|unittest|tox|nox|jest|mocha|vitest|nextest|ctest|rspec|tests?|run[-_]tests?)\b")
+});
 static INSTALLS: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"(?m)\b(pip3?|uv|poetry|pdm|npm|pnpm|yarn) (install|sync|ci|add|i)\b|^\s*yarn\s*$|go (mod download|get|install)|cargo (fetch|install)|rustup ")
+    pattern(
+        r"(?m)\b(pip3?|uv|poetry|pdm|npm|pnpm|yarn) (install|sync|ci|add|i)\b|^\s*yarn\s*$|go (mod download|get|install)|cargo (fetch|install)|rustup ",
+    )
 });
 static SYSTEM_INSTALLS: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b(apt-get|apt|apk|dnf|yum) "));
 
@@ -42,7 +45,9 @@ impl Declared {
             let config = dev_container(&repository.text(&path)?.unwrap_or_default(), folder_of(&path)).map_err(unfit);
             declared.container = config.transpose().map(|config| (path, config));
         }
-        for path in repository.tree.below(".github/workflows").filter(|it| it.ends_with(".yml") || it.ends_with(".yaml")) {
+        for path in
+            repository.tree.below(".github/workflows").filter(|it| it.ends_with(".yml") || it.ends_with(".yaml"))
+        {
             let file = serde_saphyr::from_str(&repository.text(path)?.unwrap_or_default()).unwrap_or_default();
             declared.workflow = declared.workflow.or(workflow(&file).map(|config| (path.into(), config)));
         }
@@ -69,7 +74,9 @@ impl Config {
 /// `None` unless it has a section for this tool.
 fn dev_container(text: &str, folder: &str) -> Result<Option<Config>> {
     const SECTION: &str = "retro-task-scorer";
-    let Some(file) = text.contains(SECTION).then(|| json5::from_str::<Value>(text)).transpose()? else { return Ok(None) };
+    let Some(file) = text.contains(SECTION).then(|| json5::from_str::<Value>(text)).transpose()? else {
+        return Ok(None);
+    };
     let Some(section) = file["customizations"].get(SECTION) else { return Ok(None) };
     let (mut config, build): (Config, _) = (serde_json::from_value(section.clone())?, &file["build"]);
     config.workdir.get_or_insert(DEFAULT_WORKDIR.into());
@@ -86,12 +93,15 @@ fn dev_container(text: &str, folder: &str) -> Result<Option<Config>> {
 fn workflow(file: &Value) -> Option<Config> {
     entries(&file["jobs"]).find_map(|(_, job)| {
         let steps = job["steps"].as_array()?.iter().filter(|step| step["if"].is_null());
-        let steps: Vec<_> = steps.filter_map(|step| Some((step, step["run"].as_str().filter(|it| !it.contains("${{"))?))).collect();
-        let runs_tests = |line: &str| TESTS.is_match(line) && !INSTALLS.is_match(line) && !SYSTEM_INSTALLS.is_match(line);
+        let steps: Vec<_> =
+            steps.filter_map(|step| Some((step, step["run"].as_str().filter(|it| !it.contains("${{"))?))).collect();
+        let runs_tests =
+            |line: &str| TESTS.is_match(line) && !INSTALLS.is_match(line) && !SYSTEM_INSTALLS.is_match(line);
         let last = steps.iter().position(|(_, script)| script.lines().any(runs_tests))?;
         let argv = |(step, script): &(&Value, &str)| {
             let folder = step["working-directory"].as_str().or(job["defaults"]["run"]["working-directory"].as_str());
-            let enter = folder.and_then(|it| shlex::try_quote(it).ok()).map(|it| format!("cd {it}\n")).unwrap_or_default();
+            let enter =
+                folder.and_then(|it| shlex::try_quote(it).ok()).map(|it| format!("cd {it}\n")).unwrap_or_default();
             // A login shell would reset the image's PATH.
             vec!["bash".into(), "-ec".into(), format!("{enter}{script}")]
         };
@@ -100,7 +110,9 @@ fn workflow(file: &Value) -> Option<Config> {
         Some(Config {
             setup: steps[..last].iter().map(argv).collect(),
             test: vec![argv(&steps[last])],
-            env: variables.filter(|(name, it)| !it.contains("${{") && !super::config::SECRET_NAME.is_match(name)).collect(),
+            env: variables
+                .filter(|(name, it)| !it.contains("${{") && !super::config::SECRET_NAME.is_match(name))
+                .collect(),
             ..Config::default()
         })
     })

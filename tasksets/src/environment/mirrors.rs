@@ -21,7 +21,8 @@ const CERTIFICATE_VARIABLES: [&str; 8] = [
     "REQUESTS_CA_BUNDLE",
     "npm_config_cafile",
 ];
-const SYSTEM_CERTIFICATES: [&str; 3] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
+const SYSTEM_CERTIFICATES: [&str; 3] =
+    ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/cert.pem"];
 /// The rest of Cargo's file is about the user's own machine.
 const CARGO_TABLES: [&str; 2] = ["registries", "source"];
 /// A shorter secret could be in any package by chance.
@@ -30,10 +31,12 @@ const SHORTEST_TELLING: usize = 12;
 fn pattern(text: &str) -> Regex {
     Regex::new(text).expect("it is valid")
 }
-static CERTIFICATE_SETTING: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?m)^\s*(?:cert|cafile|cainfo)\s*=\s*"?([^"\r\n]+)"#));
+static CERTIFICATE_SETTING: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?m)^\s*(?:cert|cafile|cainfo)\s*=\s*"?([^"\r\n]+)"#));
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{(\w+)"));
-static SECRET: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r#"://((?:[^/@\s:]*:)?([^/@\s]+)@)|(?i:token|password|_auth|AuthIdent)["']?\s*[=:]\s*["']?([^\s"'$]+)"#));
+static SECRET: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r#"://((?:[^/@\s:]*:)?([^/@\s]+)@)|(?i:token|password|_auth|AuthIdent)["']?\s*[=:]\s*["']?([^\s"'$]+)"#)
+});
 
 /// Reads a file of the user's. A path may start with `~/`.
 pub type Reader = dyn Fn(&str) -> Option<String>;
@@ -53,7 +56,8 @@ struct Settings {
 
 impl Mirrors {
     pub fn gather(variables: &BTreeMap<String, String>, read: &Reader) -> Self {
-        let mut bundles: BTreeSet<_> = CERTIFICATE_VARIABLES.iter().filter_map(|it| variables.get(*it).cloned()).collect();
+        let mut bundles: BTreeSet<_> =
+            CERTIFICATE_VARIABLES.iter().filter_map(|it| variables.get(*it).cloned()).collect();
         let mut by_language = BTreeMap::new();
         for language in LANGUAGES {
             let mut settings = Settings::default();
@@ -63,12 +67,17 @@ impl Mirrors {
                 settings.files.insert(place, if place.starts_with(".cargo") { only_tables(&text) } else { text });
             }
             let texts = settings.files.values();
-            let referred: BTreeSet<_> = texts.flat_map(|it| REFERENCE.captures_iter(it)).map(|it| it[1].to_owned()).collect();
-            let is_ours = |name: &String| referred.contains(name) || language.mirror_variables.iter().any(|it| name.to_uppercase().starts_with(it));
+            let referred: BTreeSet<_> =
+                texts.flat_map(|it| REFERENCE.captures_iter(it)).map(|it| it[1].to_owned()).collect();
+            let is_ours = |name: &String| {
+                referred.contains(name)
+                    || language.mirror_variables.iter().any(|it| name.to_uppercase().starts_with(it))
+            };
             settings.variables = variables.clone().into_iter().filter(|(name, _)| is_ours(name)).collect();
             by_language.insert(language.name, settings);
         }
-        let texts = bundles.iter().filter_map(|path| read(path)).chain(SYSTEM_CERTIFICATES.iter().find_map(|it| read(it)));
+        let texts =
+            bundles.iter().filter_map(|path| read(path)).chain(SYSTEM_CERTIFICATES.iter().find_map(|it| read(it)));
         Self { by_language, certificates: Vec::from_iter(BTreeSet::from_iter(texts)).join("\n") }
     }
 
@@ -89,7 +98,9 @@ impl Mirrors {
     pub(super) fn redacted(&self, text: &str) -> String {
         let mut secrets = Vec::from_iter(self.secrets());
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        secrets.iter().fold(text.to_owned(), |text, it| text.replace(it, if it.ends_with('@') { "***@" } else { "***" }))
+        secrets
+            .iter()
+            .fold(text.to_owned(), |text, it| text.replace(it, if it.ends_with('@') { "***@" } else { "***" }))
     }
 
     /// Covers no secret.
@@ -102,7 +113,9 @@ impl Mirrors {
         let mut found = BTreeSet::new();
         for Settings { variables, files } in self.by_language.values() {
             let within = variables.values().chain(files.values()).flat_map(|text| SECRET.captures_iter(text));
-            found.extend(within.flat_map(|it| Vec::from_iter(it.iter().skip(1).flatten().map(|it| it.as_str().to_owned()))));
+            found.extend(
+                within.flat_map(|it| Vec::from_iter(it.iter().skip(1).flatten().map(|it| it.as_str().to_owned()))),
+            );
             found.extend(variables.iter().filter(|(name, _)| SECRET_NAME.is_match(name)).map(|(_, it)| it.clone()));
         }
         found.retain(|secret| secret.len() > 3 && secret != "git@");

@@ -52,7 +52,8 @@ pub struct Probe {
 impl Probe {
     pub fn new(project: &Project, config: &Config, image: Image, limits: Limits) -> Self {
         let workdir = config.workdir.iter().filter(|it| *it != WORKSPACE);
-        let own_setup = Language::named(&project.language).setup.map(|line| vec!["sh".into(), "-c".into(), line.into()]);
+        let own_setup =
+            Language::named(&project.language).setup.map(|line| vec!["sh".into(), "-c".into(), line.into()]);
         let blueprint = Blueprint {
             env: config.env.clone(),
             links: workdir.map(|path| (path.clone(), WORKSPACE.into())).collect(),
@@ -81,7 +82,9 @@ impl Probe {
                 let cause = format!("the image cannot run {}: {}", self.runner, finished.last_words());
                 Ok(Err(Code::EnvironmentUnavailable.because(cause)))
             }
-            _ => bail!("the search of the image did not finish\nhint: run the command again when the machine is less busy"),
+            _ => bail!(
+                "the search of the image did not finish\nhint: run the command again when the machine is less busy"
+            ),
         }
     }
 
@@ -89,7 +92,8 @@ impl Probe {
     fn environment(&self, findings: &str) -> Verdict<Environment> {
         let (mut blueprint, mut vendored) = (self.blueprint.clone(), BTreeSet::new());
         let mut rewrite = BTreeMap::new();
-        for [kind, name, value] in Vec::from_iter(findings.split('\0').map(str::to_owned)).as_chunks().0.iter().cloned() {
+        for [kind, name, value] in Vec::from_iter(findings.split('\0').map(str::to_owned)).as_chunks().0.iter().cloned()
+        {
             match &*kind {
                 "hide" if name.is_empty() => {
                     return Err(Code::EnvironmentUnavailable.because("the image has a copy of the project at its root"));
@@ -116,7 +120,12 @@ impl Environment {
 }
 
 /// Adds the language's script to `files`, and returns the command that calls one of its functions.
-fn script<'a>(language: &Language, files: &mut Files, arguments: impl IntoIterator<Item = &'a str>, deadline: Duration) -> Command {
+fn script<'a>(
+    language: &Language,
+    files: &mut Files,
+    arguments: impl IntoIterator<Item = &'a str>,
+    deadline: Duration,
+) -> Command {
     let path = format!("{HOME}/script.sh");
     let text = [include_str!("../languages/common.sh"), language.script, "\nrun \"$@\"\n"].concat();
     files.add_bytes(path.clone(), text.into());

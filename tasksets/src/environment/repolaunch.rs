@@ -41,11 +41,13 @@ impl RepoLaunch {
         command.arg("--output").arg(&output).stdin(Stdio::null()).kill_on_drop(true);
         let ended = tokio::time::timeout(DEADLINE, command.output()).await;
         let ended = ended.with_context(|| format!("{name} did not finish in {} s", DEADLINE.as_secs()))?;
-        let ended = ended.map_err(|error| anyhow!("cannot start {name}: {error}\nhint: check that it is executable"))?;
+        let ended =
+            ended.map_err(|error| anyhow!("cannot start {name}: {error}\nhint: check that it is executable"))?;
         let config = match ended.status.success() {
             true => Config::load(&output).map_err(|error| error.to_string().lines().take(1).collect()),
             false => Err(last_lines([&*ended.stderr, &*ended.stdout]).unwrap_or(ended.status.to_string())),
         };
-        Ok(config.map_err(|cause| Code::EnvironmentUnavailable.because(format!("{name} found no environment: {cause}"))))
+        Ok(config
+            .map_err(|cause| Code::EnvironmentUnavailable.because(format!("{name} found no environment: {cause}"))))
     }
 }

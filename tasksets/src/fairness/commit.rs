@@ -41,7 +41,8 @@ impl Commit {
         let outcome = Package { tree: &reference, ..base };
         let deciding: BTreeSet<_> = scorer.fail_to_pass.iter().map(|test| unit_of(test)).collect();
         let with_tests: BTreeSet<_> = scorer.pass_to_pass.iter().map(|test| unit_of(test)).collect();
-        let mut commit = Self { sources: Vec::new(), tests: Vec::new(), homes_of_tests: Vec::new(), base: String::new() };
+        let mut commit =
+            Self { sources: Vec::new(), tests: Vec::new(), homes_of_tests: Vec::new(), base: String::new() };
 
         let hidden = split.hidden.iter().map(String::as_str);
         for path in BTreeSet::from_iter(split.solution.paths().chain(hidden)) {
@@ -61,7 +62,9 @@ impl Commit {
         }
         for (_, entry) in base.tree.iter() {
             let content = store.get(entry.digest)?;
-            commit.base.extend(str::from_utf8(&content).ok().filter(|it| it.len() <= LARGEST_SEARCHED).into_iter().chain(["\n"]));
+            commit.base.extend(
+                str::from_utf8(&content).ok().filter(|it| it.len() <= LARGEST_SEARCHED).into_iter().chain(["\n"]),
+            );
         }
         Ok(commit)
     }
@@ -112,5 +115,6 @@ impl File {
 
 pub fn has_word(text: &str, word: &str) -> bool {
     let continues = |c: char| c.is_alphanumeric() || c == '_';
-    text.match_indices(word).any(|(at, _)| !text[..at].ends_with(continues) && !text[at + word.len()..].starts_with(continues))
+    text.match_indices(word)
+        .any(|(at, _)| !text[..at].ends_with(continues) && !text[at + word.len()..].starts_with(continues))
 }

@@ -28,24 +28,33 @@ pub fn needed(commit: &Commit, message: &str) -> Interface {
         let is_unplaced = (is_new_module && !has_word(message, stem)) || commit.homes_of_tests.contains(&file.path);
         let is_unstated = |name: &String| used.contains(&**name) && !has_word(message, name);
         let is_needed = |new: &Definition| {
-            let mut earlier = old.iter().filter(|it| (&it.name, it.within.len()) == (&new.name, new.within.len()) && same_scope(it, new));
+            let mut earlier = old
+                .iter()
+                .filter(|it| (&it.name, it.within.len()) == (&new.name, new.within.len()) && same_scope(it, new));
             match earlier.clone().next() {
                 _ if earlier.any(|it| it.signature == new.signature) => false,
                 _ if file.after.is_typed => used.contains(&*new.name),
                 Some(before) => new.parameters.iter().any(|it| !before.parameters.contains(it) && is_unstated(it)),
-                None => is_unstated(&new.name) || (used.contains(&*new.name) && (is_unplaced || new.parameters.iter().any(is_unstated))),
+                None => {
+                    is_unstated(&new.name)
+                        || (used.contains(&*new.name) && (is_unplaced || new.parameters.iter().any(is_unstated)))
+                }
             }
         };
         let all = file.after.definitions();
         let needed: Vec<_> = all.iter().filter(|it| is_needed(it)).collect();
         // Tests call these without naming them.
         let is_implied = |it: &Definition| {
-            ["__init__", "__call__", "constructor"].contains(&&*it.name) && needed.iter().any(|class| it.within.last() == Some(&class.signature))
+            ["__init__", "__call__", "constructor"].contains(&&*it.name)
+                && needed.iter().any(|class| it.within.last() == Some(&class.signature))
         };
         let shown: Vec<_> = all.iter().filter(|it| needed.contains(it) || is_implied(it)).collect();
         if !shown.is_empty() || is_unplaced {
-            interface.text += &format!("\n{}{}\n{}", file.path, if file.before.is_none() { " (new)" } else { "" }, outline(&shown));
-            interface.names.extend(needed.iter().map(|it| it.name.clone()).chain(is_unplaced.then(|| file.path.clone())));
+            interface.text +=
+                &format!("\n{}{}\n{}", file.path, if file.before.is_none() { " (new)" } else { "" }, outline(&shown));
+            interface
+                .names
+                .extend(needed.iter().map(|it| it.name.clone()).chain(is_unplaced.then(|| file.path.clone())));
         }
     }
     if !interface.text.is_empty() {
@@ -74,7 +83,9 @@ fn is_reference(name: Node) -> bool {
 
 /// A class whose bases change is still the same class.
 fn same_scope(old: &Definition, new: &Definition) -> bool {
-    let head = |signature: &str| signature.split('(').take(if signature.starts_with("func (") { 2 } else { 1 }).collect::<String>();
+    let head = |signature: &str| {
+        signature.split('(').take(if signature.starts_with("func (") { 2 } else { 1 }).collect::<String>()
+    };
     old.within.iter().map(|it| head(it)).eq(new.within.iter().map(|it| head(it)))
 }
 
@@ -88,7 +99,9 @@ fn outline(definitions: &[&Definition]) -> String {
     for definition in definitions {
         let path: Vec<_> = definition.within.iter().chain([&definition.signature]).collect();
         let shared = open.iter().zip(&path).take_while(|(a, b)| a == b).count();
-        text.extend(path.iter().enumerate().skip(shared).map(|(depth, line)| format!("{}{line}\n", "    ".repeat(depth + 1))));
+        text.extend(
+            path.iter().enumerate().skip(shared).map(|(depth, line)| format!("{}{line}\n", "    ".repeat(depth + 1))),
+        );
         open = path;
     }
     text

@@ -40,7 +40,10 @@ impl<'a> Lint<'a> {
                 }
                 let runs = words.windows(words.len().clamp(SHORTEST_LINE, RUN));
                 let alone = words.windows(1).filter(|word| is_distinctive(word[0], words.len()));
-                lint.telling.extend(runs.chain(alone).map(|run| (tokens(&run.join(" ")), run.iter().map(|it| it.to_string()).collect())));
+                lint.telling.extend(
+                    runs.chain(alone)
+                        .map(|run| (tokens(&run.join(" ")), run.iter().map(|it| it.to_string()).collect())),
+                );
             }
         }
         lint
@@ -52,7 +55,12 @@ impl<'a> Lint<'a> {
         let is_leak = |run: &&Vec<String>| match &run[..] {
             [name] => !self.needed.contains(&**name) && !self.commit.base_has_word(name),
             // Text that the tests demand belongs in a prompt.
-            run => !self.commit.tests.iter().flat_map(File::added_strings).any(|it| words(it).join(" ").contains(&run.join(" "))),
+            run => !self
+                .commit
+                .tests
+                .iter()
+                .flat_map(File::added_strings)
+                .any(|it| words(it).join(" ").contains(&run.join(" "))),
         };
         BTreeSet::from_iter(runs.filter(is_leak).map(|run| run.join(" "))).into_iter().collect()
     }
@@ -64,7 +72,14 @@ impl<'a> Lint<'a> {
             let (quote, is_block) = (&found[0], found[0].contains('\n'));
             let is_leak = (is_block || words(quote).len() > 2) && !self.hits(quote).is_empty();
             removed += usize::from(is_leak);
-            if !is_leak { quote } else if is_block { "" } else { "[code removed]" }.to_owned()
+            if !is_leak {
+                quote
+            } else if is_block {
+                ""
+            } else {
+                "[code removed]"
+            }
+            .to_owned()
         });
         (tidied(&kept), removed)
     }

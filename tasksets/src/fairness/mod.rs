@@ -70,10 +70,19 @@ pub fn review(store: &Store, split: &Split, scorer: &Scorer, message: &str) -> R
         (!found.is_empty()).then(|| Flag { kind, detail: format!("{what}: {}", some_of(found)) })
     };
     let flags = [
-        flag(Doubt::UnstatedName, "the tests use a new name that the prompt lacks", interface::unstated(&commit, &prompt)),
-        flag(Doubt::UnstatedLiteral, "the tests demand new text that the prompt lacks", literals::unstated(&commit, &prompt)),
+        flag(
+            Doubt::UnstatedName,
+            "the tests use a new name that the prompt lacks",
+            interface::unstated(&commit, &prompt),
+        ),
+        flag(
+            Doubt::UnstatedLiteral,
+            "the tests demand new text that the prompt lacks",
+            literals::unstated(&commit, &prompt),
+        ),
         flag(Doubt::PromptLeak, "the prompt has words of the solution", lint.hits(&message)),
     ];
-    let evidence = Evidence { stated_names: interface.names, removed_quotes, flags: flags.into_iter().flatten().collect() };
+    let evidence =
+        Evidence { stated_names: interface.names, removed_quotes, flags: flags.into_iter().flatten().collect() };
     Ok(Review { prompt, evidence })
 }

@@ -23,7 +23,9 @@ static TRAILER: LazyLock<Regex> = LazyLock::new(|| {
 static LINK_TO_FIX: LazyLock<Regex> = LazyLock::new(|| {
     let link = r"<?https?://\S*/(pulls?|commits?|compare|merge_requests|pull-requests|changeset)/[^\s)>]*>?";
     let lead = r"(\b(see|closes|fixes|fixed in|pr|via|from|refs?)\b:? *)?";
-    let pattern = format!(r"(?im)\[[^\]]*\]\({link}\)| ?\({lead}{link}\)| ?{lead}{link}| *\([#!]\d+\)|^Merge (pull request|branch) .*");
+    let pattern = format!(
+        r"(?im)\[[^\]]*\]\({link}\)| ?\({lead}{link}\)| ?{lead}{link}| *\([#!]\d+\)|^Merge (pull request|branch) .*"
+    );
     Regex::new(&pattern).expect("it is valid")
 });
 

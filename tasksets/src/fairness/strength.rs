@@ -26,16 +26,21 @@ pub fn mutants(store: &Store, task: &Task) -> Result<Vec<Mutant>> {
     let base = Package { store, tree: &scorer.base.load(store)?, folder: "" };
     let mut mutants = Vec::new();
     for (path, entry) in task.solution.0.iter().filter(|(path, _)| is_source(path)) {
-        let (old, new) = (base.text(path)?.unwrap_or_default(), Package { tree: &reference, ..base }.text(path)?.unwrap_or_default());
+        let (old, new) = (
+            base.text(path)?.unwrap_or_default(),
+            Package { tree: &reference, ..base }.text(path)?.unwrap_or_default(),
+        );
         let code = |text: &str| {
             let text = runner.divide(path, text).map_or(text.to_owned(), |(_, code)| code);
             let code = Parsed::of(path, text.clone()).map_or(text, |it| it.code());
             Vec::from_iter(code.lines().map(str::trim_end).filter(|it| !it.is_empty()).map(str::to_owned))
         };
-        let (old_lines, new_lines) = (Vec::from_iter(old.split_inclusive('\n')), Vec::from_iter(new.split_inclusive('\n')));
+        let (old_lines, new_lines) =
+            (Vec::from_iter(old.split_inclusive('\n')), Vec::from_iter(new.split_inclusive('\n')));
         for hunk in TextDiff::from_slices(&old_lines, &new_lines).grouped_ops(CONTEXT_LINES) {
             let Some((first, last)) = hunk.first().zip(hunk.last()) else { continue };
-            let (start, restored) = (first.new_range().start, &old_lines[first.old_range().start..last.old_range().end]);
+            let (start, restored) =
+                (first.new_range().start, &old_lines[first.old_range().start..last.old_range().end]);
             let undone = [&new_lines[..start], restored, &new_lines[last.new_range().end..]].concat().concat();
             if code(&undone) == code(&new) {
                 continue;
@@ -45,7 +50,9 @@ pub fn mutants(store: &Store, task: &Task) -> Result<Vec<Mutant>> {
                 Some(entry) => changes.0.insert(path.clone(), Some(Entry { digest, ..entry })),
                 None => changes.0.remove(path),
             };
-            let line = start + if hunk.len() > 1 && first.tag() == similar::DiffTag::Equal { first.new_range().len() } else { 0 } + 1;
+            let line = start
+                + if hunk.len() > 1 && first.tag() == similar::DiffTag::Equal { first.new_range().len() } else { 0 }
+                + 1;
             mutants.push(Mutant { hunk: format!("{path}:{line}"), changes });
         }
     }

@@ -65,7 +65,9 @@ impl Snapshots {
         let mut copier = Copier { store, root, repository: &repository, copied: &mut copied };
         match copier.commit(sha) {
             Err(error) => match error.downcast::<git2::Error>() {
-                Ok(error) if error.code() == ErrorCode::NotFound => Ok(Err(Code::CommitObjectsMissing.because(error.message()))),
+                Ok(error) if error.code() == ErrorCode::NotFound => {
+                    Ok(Err(Code::CommitObjectsMissing.because(error.message())))
+                }
                 Ok(error) => Err(cannot_read(root)(error)),
                 Err(error) => Err(error),
             },
@@ -102,7 +104,11 @@ impl Copier<'_> {
         if let Some(folder) = self.copied.folders.get(&id) {
             return Ok(folder.clone());
         }
-        ensure!(place.matches('/').count() <= MAX_DEPTH, "{} has folders more than {MAX_DEPTH} deep", self.root.display());
+        ensure!(
+            place.matches('/').count() <= MAX_DEPTH,
+            "{} has folders more than {MAX_DEPTH} deep",
+            self.root.display()
+        );
         let (mut files, mut folders, mut folder) = (BTreeMap::new(), BTreeMap::new(), Folder::default());
         for entry in &self.repository.find_tree(id)? {
             let Some(name) = entry.name().ok().filter(|name| is_plain(name)).map(str::to_owned) else { continue };
@@ -113,7 +119,8 @@ impl Copier<'_> {
                 _ => {
                     let Blob { digest, is_dangling } = self.object(entry.id())?;
                     folder.lacks.extend(is_dangling.then_some((Code::LfsObjectMissing, path)));
-                    folder.uses_lfs |= name == ".gitattributes" && String::from_utf8_lossy(&self.store.get(digest)?).contains("filter=lfs");
+                    folder.uses_lfs |= name == ".gitattributes"
+                        && String::from_utf8_lossy(&self.store.get(digest)?).contains("filter=lfs");
                     let kind = match entry.filemode() {
                         0o120000 => Kind::Symlink,
                         0o100755 => Kind::Executable,
@@ -145,7 +152,8 @@ impl Copier<'_> {
                 continue;
             };
             if let Ok(tree) = repository.find_commit(commit).map(|it| it.tree_id()) {
-                let mut copier = Copier { store: self.store, root: self.root, repository: &repository, copied: self.copied };
+                let mut copier =
+                    Copier { store: self.store, root: self.root, repository: &repository, copied: self.copied };
                 return copier.folder(tree, &format!("{path}/"));
             }
         }
@@ -170,7 +178,9 @@ impl Copier<'_> {
 }
 
 fn lfs_id(content: &[u8]) -> Option<&str> {
-    let pointer = str::from_utf8(Some(content).filter(|it| it.len() < 1024 && it.starts_with(b"version https://git-lfs"))?).ok()?;
+    let pointer =
+        str::from_utf8(Some(content).filter(|it| it.len() < 1024 && it.starts_with(b"version https://git-lfs"))?)
+            .ok()?;
     let id = pointer.lines().find_map(|line| line.strip_prefix("oid sha256:"))?;
     (id.len() == 64 && id.chars().all(|c| c.is_ascii_hexdigit())).then_some(id)
 }

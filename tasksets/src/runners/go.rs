@@ -10,7 +10,9 @@ use retro_containers::{CACHE, Command, Files, Finished, WORKSPACE};
 use retro_store::{Digest, Store, Tree};
 
 use super::report::vouched;
-use super::{Batch, Compiler, Framework, Role, Runner, Selection, Status, Step, TestRunner, options_among, quoted, unit_of};
+use super::{
+    Batch, Compiler, Framework, Role, Runner, Selection, Status, Step, TestRunner, options_among, quoted, unit_of,
+};
 use crate::package::{Package, file_name, folder_of, folders_above};
 
 pub const GO_TEST: Framework = Framework { name: "go test", detect };
@@ -20,8 +22,9 @@ const CANARY: &str = "Example_retroCanary";
 
 static DECLARATION: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)^(?:package (\w+)|func ((?:Test|Example|Fuzz)\w*)\()").expect("it is valid"));
-static EVENT: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?m)(?:=== (RUN|CONT|PAUSE|NAME) +|--- (PASS|FAIL|SKIP): )([^\s/]+)(/?)").expect("it is valid"));
+static EVENT: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?m)(?:=== (RUN|CONT|PAUSE|NAME) +|--- (PASS|FAIL|SKIP): )([^\s/]+)(/?)").expect("it is valid")
+});
 
 #[derive(Default)]
 struct GoTest {
@@ -119,7 +122,8 @@ impl TestRunner for GoTest {
         while let Some(event) = events.next() {
             let part = |index| event.get(index).map_or("", |it| it.as_str());
             let until = events.peek().map_or(report.len(), |next| next.get_match().start());
-            let (name, output) = (part(3), report[event.get_match().end()..until].split_once('\n').unwrap_or_default().1);
+            let (name, output) =
+                (part(3), report[event.get_match().end()..until].split_once('\n').unwrap_or_default().1);
             *said.entry(name).or_default() += output;
             let Some(&id) = ids.get(name).filter(|_| part(4).is_empty()) else {
                 canary_failed |= name == CANARY && part(2) == "FAIL" && output.contains(nonce);

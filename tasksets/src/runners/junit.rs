@@ -106,7 +106,8 @@ impl TestRunner for Junit {
 }
 
 fn result_of(case: Node) -> (String, Status, String) {
-    let name: Vec<_> = [NAME].into_iter().chain(["classname", "name"].iter().filter_map(|it| case.attribute(*it))).collect();
+    let name: Vec<_> =
+        [NAME].into_iter().chain(["classname", "name"].iter().filter_map(|it| case.attribute(*it))).collect();
     let child = |names: &[&str]| case.children().find(|it| names.contains(&it.tag_name().name()));
     let (status, about) = match (child(&["failure", "error"]), child(&["skipped"])) {
         (Some(failure), _) => (Status::Failed, Some(failure)),

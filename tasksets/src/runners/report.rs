@@ -11,14 +11,28 @@ const LONGEST_MESSAGE: usize = 2000;
 #[serde(tag = "step", rename_all = "snake_case")]
 pub(crate) enum Step {
     /// A unit is being loaded, or a test run. It is to blame if the process ends now.
-    Began { subject: String },
+    Began {
+        subject: String,
+    },
     /// It is to blame no longer.
-    Left { subject: String },
-    Ended { subject: String, status: Status, message: String },
+    Left {
+        subject: String,
+    },
+    Ended {
+        subject: String,
+        status: Status,
+        message: String,
+    },
     /// A unit, or a part of one, could not be loaded.
-    Uncollected { subject: String, status: Status, message: String },
+    Uncollected {
+        subject: String,
+        status: Status,
+        message: String,
+    },
     /// The process ran to its end. `altered` names the parts of the runner that were replaced.
-    Finished { altered: BTreeSet<String> },
+    Finished {
+        altered: BTreeSet<String>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

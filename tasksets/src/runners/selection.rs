@@ -36,7 +36,9 @@ impl Selection {
 
     pub fn has(&self, test: &str) -> bool {
         let unit = unit_of(test);
-        (self.tests.contains(test) || self.units.contains(unit)) && !self.except.contains(test) && !self.except.contains(unit)
+        (self.tests.contains(test) || self.units.contains(unit))
+            && !self.except.contains(test)
+            && !self.except.contains(unit)
     }
 
     /// The units that it has any test of.

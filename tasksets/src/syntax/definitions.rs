@@ -34,7 +34,12 @@ impl Parsed {
             if is_among(SCOPES) || is_among(LEAVES) {
                 let (name, signature) = (self.name_of(node), signature(node, &code, is_among(SCOPES)));
                 let parameters = self.parameters_of(node);
-                found.extend(name.map(|name| Definition { name, within: within.clone(), signature: signature.clone(), parameters }));
+                found.extend(name.map(|name| Definition {
+                    name,
+                    within: within.clone(),
+                    signature: signature.clone(),
+                    parameters,
+                }));
                 within.push(signature);
             }
             if !is_among(LEAVES) && depth < DEEPEST {
@@ -75,9 +80,13 @@ fn signature(node: Node, code: &str, is_scope: bool) -> String {
             let decorators = code.get(parent.start_byte()..node.start_byte()).unwrap_or_default();
             decorators.split_whitespace().filter(|it| it.starts_with('@') && !it.contains('(')).collect()
         }
-        Some(parent) if AFTER_KEYWORD.contains(&node.kind()) => {
-            code.get(parent.byte_range()).unwrap_or_default().split_whitespace().take(1).filter(|it| *it != "(").collect()
-        }
+        Some(parent) if AFTER_KEYWORD.contains(&node.kind()) => code
+            .get(parent.byte_range())
+            .unwrap_or_default()
+            .split_whitespace()
+            .take(1)
+            .filter(|it| *it != "(")
+            .collect(),
         _ => Vec::new(),
     };
     let words: Vec<_> = before.into_iter().chain(text.split_whitespace()).collect();
@@ -96,15 +105,25 @@ mod tests {
     #[test]
     fn a_signature_never_holds_a_body_or_a_value() {
         let python = "LIMIT: int = 7\nclass A(B):\n    @property\n    def f(\n  self,  # it\n  x=1,\n ) -> int:\n        # so\n        y = 2\n";
-        assert_eq!(signatures("a.py", python), ["LIMIT: LIMIT: int", "A: class A(B)", "f: @property def f(self, x=1) -> int"]);
+        assert_eq!(
+            signatures("a.py", python),
+            ["LIMIT: LIMIT: int", "A: class A(B)", "f: @property def f(self, x=1) -> int"]
+        );
         let rust = "pub const N: u8 = 3;\nenum E { V(u8) }\nimpl<T> Buf for Q<T> { fn f(&self) -> u8 { 1 } }";
         assert_eq!(
             signatures("a.rs", rust),
             ["N: pub const N: u8", "E: enum E", "V: V(u8)", "Q: impl<T> Buf for Q<T>", "f: fn f(&self) -> u8"]
         );
-        let go = "package a\nvar Err = New(\"x\")\ntype T struct { N int }\nfunc (t *T) F(a int) error { return nil }\n";
-        assert_eq!(signatures("a.go", go), ["Err: var Err", "T: type T struct", "N: N int", "F: func (t *T) F(a int) error"]);
+        let go =
+            "package a\nvar Err = New(\"x\")\ntype T struct { N int }\nfunc (t *T) F(a int) error { return nil }\n";
+        assert_eq!(
+            signatures("a.go", go),
+            ["Err: var Err", "T: type T struct", "N: N int", "F: func (t *T) F(a int) error"]
+        );
         let js = "const f = (a) => a + 1;\nexports.g = function (b) { return 1 };\nclass C { m(c) { return 2 } }";
-        assert_eq!(signatures("a.js", js), ["f: const f = (a) =>", "g: exports.g = function (b)", "C: class C", "m: m(c)"]);
+        assert_eq!(
+            signatures("a.js", js),
+            ["f: const f = (a) =>", "g: exports.g = function (b)", "C: class C", "m: m(c)"]
+        );
     }
 }

@@ -47,7 +47,11 @@ fn serve(mut client: TcpStream, script: &Script, requests: &Mutex<Vec<String>>) 
     requests.lock().unwrap().push(format!("{method} {path}"));
     if let Some((status, body)) = script(method, path) {
         let body = body.to_string();
-        write!(client, "HTTP/1.1 {status} -\r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}", body.len())?;
+        write!(
+            client,
+            "HTTP/1.1 {status} -\r\nContent-Type: application/json\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{body}",
+            body.len()
+        )?;
         return client.shutdown(Shutdown::Write).and_then(|()| reader.read_to_end(&mut Vec::new())).map(drop);
     }
     let mut engine = UnixStream::connect(ENDPOINT.strip_prefix("unix://").expect("this test needs a local engine"))?;

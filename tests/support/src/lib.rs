@@ -7,6 +7,6 @@ mod wires;
 mod world;
 
 pub use engine::FakeEngine;
-pub use registry::Registry;
 pub use model::{KEY, Model, Reply, Request, Tokens};
+pub use registry::Registry;
 pub use world::*;

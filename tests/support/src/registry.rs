@@ -19,7 +19,8 @@ impl Registry {
     pub fn start(world: &World, password: Option<&str>) -> Self {
         let log = world.path(&format!("registry-{}.log", password.unwrap_or_default().len()));
         let mut python = world.command("python3");
-        let server = python.args(["-c", include_str!("registry.py")]).args(password).stdout(File::create(&log).unwrap());
+        let server =
+            python.args(["-c", include_str!("registry.py")]).args(password).stdout(File::create(&log).unwrap());
         let server = server.spawn().expect("the registry needs python3");
         let port = wait_for(|| Some(world.read(&log).split_once('\n')?.0.to_owned()));
         Self { host: format!("127.0.0.1:{port}"), server, log }

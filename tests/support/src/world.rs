@@ -236,7 +236,9 @@ impl World {
 impl Drop for World {
     /// Removes the dependency images that its archive made.
     fn drop(&mut self) {
-        let Ok(trials) = fs::read_to_string(self.path("archive/benchmarks/calc/task-scorer/environments.json")) else { return };
+        let Ok(trials) = fs::read_to_string(self.path("archive/benchmarks/calc/task-scorer/environments.json")) else {
+            return;
+        };
         let images = docker(&["images", "--no-trunc", "--quiet", "retro-dependencies"]);
         for id in images.lines().filter(|id| trials.contains(id)) {
             let _ = Command::new("docker").args(["rmi", "--force", id]).output();

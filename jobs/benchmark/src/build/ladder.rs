@@ -63,8 +63,11 @@ impl Ladder<'_> {
         let (plan, options, base) = (self.builder.plan, &self.builder.options.environment, &self.bundle.base);
         let rung = |origin, file, config| Rung { origin, file, config };
         if let Some(contracts) = &options.contracts {
-            let absent = || Code::EnvironmentUnavailable.because(format!("the environment file has no record for {}", base.sha));
-            return self.first_of([rung(Origin::Explicit, None, contracts.for_base(&base.sha).cloned().ok_or_else(absent))]).await;
+            let absent =
+                || Code::EnvironmentUnavailable.because(format!("the environment file has no record for {}", base.sha));
+            return self
+                .first_of([rung(Origin::Explicit, None, contracts.for_base(&base.sha).cloned().ok_or_else(absent))])
+                .await;
         }
         let on_base_image = Config { image: options.base_image.clone(), ..Config::default() };
         let declared = plan.run(Declare(base.tree)).await?;
@@ -106,7 +109,11 @@ impl Ladder<'_> {
             let mut commands = config.commands();
             let mut proven = self.on_rung(&rung, config, &commands).await?;
             // The project looks as if it used a known runner, but its own command may know better.
-            if proven.is_none() && commands.junit.is_none() && !config.test.is_empty() && rung.origin != Origin::CiDerived {
+            if proven.is_none()
+                && commands.junit.is_none()
+                && !config.test.is_empty()
+                && rung.origin != Origin::CiDerived
+            {
                 commands.junit = Some("*.xml".into());
                 proven = self.on_rung(&rung, config, &commands).await?;
             }
@@ -120,7 +127,8 @@ impl Ladder<'_> {
     async fn on_rung(&mut self, rung: &Rung, config: &Config, commands: &Commands) -> Climb {
         let (plan, source_id) = (self.builder.plan, self.source.id().to_owned());
         let trees = [self.bundle.base.tree, self.bundle.outcome.tree];
-        let split = match &*plan.run(Divide { source_id: source_id.clone(), trees, commands: commands.clone() }).await? {
+        let split = match &*plan.run(Divide { source_id: source_id.clone(), trees, commands: commands.clone() }).await?
+        {
             Ok(split) => Arc::new(split.clone()),
             // A later rung may bring a command that finds tests where this one finds none.
             Err(why) => {
@@ -141,13 +149,16 @@ impl Ladder<'_> {
             let package = Some(&*split.project.folder).filter(|it| !it.is_empty()).unwrap_or("the root");
             trial.reasons.push(format!("{} tests in {package}", split.project.runner()));
             trial.reasons.extend(rung.file.iter().map(|file| format!("commands from {file}")));
-            let is_relevant = |reason: &&String| if reason.starts_with("toolchain") { config.image.is_none() } else { dependencies != AsItStands };
+            let is_relevant = |reason: &&String| {
+                if reason.starts_with("toolchain") { config.image.is_none() } else { dependencies != AsItStands }
+            };
             trial.reasons.extend(needs.reasons.iter().filter(is_relevant).cloned());
 
             let outcome = self.attempt(&mut trial, config, &split, &needs).await;
             let is_about_environment = |code| matches!(code, Code::EnvironmentUnavailable | Code::OracleDoesNotPass);
             if let Err(Stop::Rejected(why)) = &outcome {
-                trial.failure = Some(why.clone()).filter(|it| is_about_environment(it.code) || it.code == Code::HarnessError);
+                trial.failure =
+                    Some(why.clone()).filter(|it| is_about_environment(it.code) || it.code == Code::HarnessError);
             }
             self.trials.push(trial);
             match outcome {
@@ -160,9 +171,11 @@ impl Ladder<'_> {
 
     /// Going by names alone, since the program that could say more is costly.
     fn changes_tests(&self) -> bool {
-        let [base, outcome] = [&self.bundle.base, &self.bundle.outcome].map(|it| it.tree.load(self.builder.plan.store()));
+        let [base, outcome] =
+            [&self.bundle.base, &self.bundle.outcome].map(|it| it.tree.load(self.builder.plan.store()));
         let changes = base.ok().zip(outcome.ok()).map(|(base, outcome)| base.changes_to(&outcome));
-        !self.trials.is_empty() || changes.is_none_or(|it| it.paths().any(|path| is_test(path) || path.ends_with(".rs")))
+        !self.trials.is_empty()
+            || changes.is_none_or(|it| it.paths().any(|path| is_test(path) || path.ends_with(".rs")))
     }
 
     fn is_worth_trying(&self, trial: &Trial, needs: &Needs, config: &Config) -> bool {
@@ -178,7 +191,13 @@ impl Ladder<'_> {
         }
     }
 
-    async fn attempt(&self, trial: &mut Trial, config: &Config, split: &Arc<Split>, needs: &Needs) -> Result<Proven, Stop> {
+    async fn attempt(
+        &self,
+        trial: &mut Trial,
+        config: &Config,
+        split: &Arc<Split>,
+        needs: &Needs,
+    ) -> Result<Proven, Stop> {
         let Builder { plan, engine, options, .. } = *self.builder;
         let mut image = match (&config.build, config.image.as_ref().or(needs.toolchain.as_ref())) {
             (Some(build), _) => {
@@ -201,7 +220,8 @@ impl Ladder<'_> {
         let probe = Probe::new(&split.project, config, image, options.limits);
         let environment = Verdict::clone(&*plan.run(Search { engine: engine.clone(), probe }).await?)?;
         let (engine, source_id) = (engine.clone(), self.source.id().into());
-        let scorer = plan.run(Validate { engine, source_id, split: split.clone(), environment: environment.clone() }).await?;
+        let scorer =
+            plan.run(Validate { engine, source_id, split: split.clone(), environment: environment.clone() }).await?;
         let excludes = config.workspace_excludes.iter().map(|name| name.trim_matches('/').to_owned()).collect();
         Ok(Proven { split: split.clone(), environment, scorer: Verdict::clone(&scorer)?, excludes })
     }
@@ -217,7 +237,9 @@ impl Ladder<'_> {
         let mut layer = Layer { image, files: needs.files.clone() };
         if needs.pinning != Pinning::Pinned {
             let is_dated = needs.pinning == Pinning::Open && trial.dependencies == OfTheirDay;
-            layer = self.step(trial, language, Action::Resolve { as_of: is_dated.then_some(self.source.ended_at) }, layer).await?;
+            layer = self
+                .step(trial, language, Action::Resolve { as_of: is_dated.then_some(self.source.ended_at) }, layer)
+                .await?;
         }
         Ok(self.step(trial, language, Action::Install, layer).await?.image)
     }
@@ -231,7 +253,8 @@ impl Ladder<'_> {
 
     async fn make(&self, trial: &mut Trial, work: Work) -> Result<Layer, Stop> {
         let Builder { plan, engine, options, access, .. } = self.builder;
-        let job = Make { engine: (*engine).clone(), access: access.clone(), limits: options.limits, work, generation: 0 };
+        let job =
+            Make { engine: (*engine).clone(), access: access.clone(), limits: options.limits, work, generation: 0 };
         Ok(made(plan, job).await?.map_err(|setback| trial.suffer(setback))?)
     }
 }

@@ -135,7 +135,8 @@ pub async fn build(
     let trials = builder.trials.take();
     taskset.write(TRIALS, &trials)?;
 
-    let refused_hosts = trials.sources.values().filter_map(|it| it.last()).flat_map(|it| it.refused_hosts.clone()).collect();
+    let refused_hosts =
+        trials.sources.values().filter_map(|it| it.last()).flat_map(|it| it.refused_hosts.clone()).collect();
     let build = Build { build_id: Digest::of_json(&tasks).prefix(12), tasks, rejections, refused_hosts };
     if let Some(outage) = build.unchecked().next().filter(|_| build.tasks.is_empty()) {
         // An outage is no reason to replace an earlier build with an empty one.
@@ -214,7 +215,8 @@ impl Builder<'_> {
         let Proven { split, environment, scorer, excludes } = proven?;
 
         let message = prompt_of_commit(source.message())?;
-        let review = self.plan.run(WritePrompt { source_id: source_id.clone(), split: split.clone(), scorer, message }).await?;
+        let review =
+            self.plan.run(WritePrompt { source_id: source_id.clone(), split: split.clone(), scorer, message }).await?;
         let assignment = Assignment {
             prompt: review.prompt.clone(),
             base: bundle.base.clone(),

@@ -114,7 +114,9 @@ impl Trial {
 /// The failure that got furthest comes first. Of equals that is the user's own choice, or else the later one.
 pub(super) fn verdict(trials: &[Trial]) -> Option<Rejection> {
     let mut failures: Vec<_> = trials.iter().rev().filter_map(|trial| Some((trial, trial.failure.as_ref()?))).collect();
-    failures.sort_by_key(|(trial, why)| (std::cmp::Reverse(why.code), trial.source != Origin::Explicit, trial.dependencies == Dependencies::Newest));
+    failures.sort_by_key(|(trial, why)| {
+        (std::cmp::Reverse(why.code), trial.source != Origin::Explicit, trial.dependencies == Dependencies::Newest)
+    });
     failures.dedup_by_key(|(_, why)| &why.detail);
     let ((_, first), others) = failures.split_first()?;
     let others: String = others.iter().map(|(trial, why)| format!("; in {}, {}", trial.title(), why.detail)).collect();

@@ -75,12 +75,14 @@ fn scores(agents: &[AgentResults], has_flags: bool) -> Table {
             format!("{}/{}", agent.scored_attempts, agent.requested_attempts),
             with_seeds(agent.pass_at_k.get(&seeds).copied().flatten()),
             with_seeds(agent.solved_on_every_seed),
-            or_unknown(agent.unflagged_score.zip(agent.unflagged_interval).filter(|_| has_flags), |(mean, interval)| {
-                format!("{} ({})", score(mean), range(interval))
-            }),
+            or_unknown(
+                agent.unflagged_score.zip(agent.unflagged_interval).filter(|_| has_flags),
+                |(mean, interval)| format!("{} ({})", score(mean), range(interval)),
+            ),
         ]
     };
-    let headings = ["AGENT", ">SCORE", ">95% INTERVAL", ">COVERAGE", &format!(">PASS@{seeds}"), ">EVERY SEED", ">WITHOUT FLAGGED"];
+    let headings =
+        ["AGENT", ">SCORE", ">95% INTERVAL", ">COVERAGE", &format!(">PASS@{seeds}"), ">EVERY SEED", ">WITHOUT FLAGGED"];
     Table::new(headings, agents.iter().map(row)).without_blanks()
 }
 

@@ -31,8 +31,16 @@ pub const LANGUAGE: Language = Language {
 const LOCKS: [(&str, &str); 4] =
     [("pnpm-lock.yaml", "pnpm"), ("yarn.lock", "yarn"), ("package-lock.json", "npm"), ("npm-shrinkwrap.json", "npm")];
 /// Files and folders that an installer reads besides.
-const SETTINGS: [&str; 8] =
-    [".npmrc", ".yarnrc", ".yarnrc.yml", ".yarn/patches/", ".yarn/plugins/", ".yarn/releases/", "patches/", "pnpm-workspace.yaml"];
+const SETTINGS: [&str; 8] = [
+    ".npmrc",
+    ".yarnrc",
+    ".yarnrc.yml",
+    ".yarn/patches/",
+    ".yarn/plugins/",
+    ".yarn/releases/",
+    "patches/",
+    "pnpm-workspace.yaml",
+];
 const KEPT_KEYS: &str = "name dependencies devDependencies optionalDependencies peerDependencies peerDependenciesMeta \
                          overrides resolutions pnpm private workspaces";
 const DEFAULT_MAJOR: u32 = 24;
@@ -60,7 +68,11 @@ fn detect(outcome: Package, _: Package) -> Result<Needs> {
         let Some(inside) = path.strip_prefix(root.folder) else { continue };
         let is_setting = |name: &&str| inside == *name || (name.ends_with('/') && inside.starts_with(name));
         if file_name(path) == "package.json" && (inside == "package.json" || has_members) {
-            needs.add(store, format!("project/{path}"), bare_manifest(&root.data(path)?, !folder_of(inside).is_empty()))?;
+            needs.add(
+                store,
+                format!("project/{path}"),
+                bare_manifest(&root.data(path)?, !folder_of(inside).is_empty()),
+            )?;
         } else if inside == "package-lock.json" && manager == "npm" {
             needs.add(store, format!("project/{path}"), without_own_version(root.data(path)?))?;
         } else if lock.is_some_and(|(name, _)| name == inside) || SETTINGS.iter().any(is_setting) {
@@ -74,7 +86,9 @@ fn detect(outcome: Package, _: Package) -> Result<Needs> {
 fn root_of<'a>(package: Package<'a>) -> Result<&'a str> {
     for folder in folders_above(package.folder) {
         let here = Package { folder, ..package };
-        if is_workspace(here)? || (folder == package.folder && LOCKS.iter().any(|(it, _)| here.tree.contains(&here.path(it)))) {
+        if is_workspace(here)?
+            || (folder == package.folder && LOCKS.iter().any(|(it, _)| here.tree.contains(&here.path(it))))
+        {
             return Ok(folder);
         }
     }
@@ -89,7 +103,8 @@ fn is_workspace(package: Package) -> Result<bool> {
 /// It has no scripts, since those would need the source. Only a member's version decides anything.
 fn bare_manifest(manifest: &Value, is_member: bool) -> String {
     let is_kept = |key: &str| KEPT_KEYS.split(' ').any(|kept| kept == key) || (is_member && key == "version");
-    Value::from_iter(entries(manifest).filter(|(key, _)| is_kept(key)).map(|(key, it)| (key.clone(), it.clone()))).to_string()
+    Value::from_iter(entries(manifest).filter(|(key, _)| is_kept(key)).map(|(key, it)| (key.clone(), it.clone())))
+        .to_string()
 }
 
 fn without_own_version(mut lock: Value) -> String {

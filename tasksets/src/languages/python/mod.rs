@@ -18,14 +18,33 @@ pub const LANGUAGE: Language = Language {
     extensions: &["py", "pyi"],
     manifests: &["pyproject.toml", "setup.py", "setup.cfg"],
     frameworks: &[UNITTEST, PYTEST],
-    by_products: &["__pycache__", ".hypothesis", ".mypy_cache", ".nox", ".pytest_cache", ".ruff_cache", ".tox", ".venv", "node_modules", "venv"],
+    by_products: &[
+        "__pycache__",
+        ".hypothesis",
+        ".mypy_cache",
+        ".nox",
+        ".pytest_cache",
+        ".ruff_cache",
+        ".tox",
+        ".venv",
+        "node_modules",
+        "venv",
+    ],
     script: include_str!("script.sh"),
     helpers: &[("install.py", include_str!("install.py")), ("probe.py", include_str!("probe.py"))],
     setup: None,
     warms_up: false,
     needs_tools: true,
     detect,
-    mirror_variables: &["PIP_INDEX", "PIP_EXTRA_INDEX", "PIP_TRUSTED", "UV_INDEX", "UV_DEFAULT_INDEX", "UV_EXTRA_INDEX", "UV_INSECURE"],
+    mirror_variables: &[
+        "PIP_INDEX",
+        "PIP_EXTRA_INDEX",
+        "PIP_TRUSTED",
+        "UV_INDEX",
+        "UV_DEFAULT_INDEX",
+        "UV_EXTRA_INDEX",
+        "UV_INSECURE",
+    ],
     mirror_files: &[
         ("/etc/pip.conf", ".pip/pip.conf"),
         ("~/.pip/pip.conf", ".pip/pip.conf"),
@@ -66,7 +85,9 @@ fn version(package: Package) -> Result<Option<(String, String)>> {
     for name in LANGUAGE.manifests {
         let text = package.own(name)?.unwrap_or_default();
         let minor = |line: &str| versions_in(line).next()?.strip_prefix("3.")?.split('.').next()?.parse::<u32>().ok();
-        let minors = |marks: &[&str]| text.lines().filter(|line| marks.iter().any(|it| line.contains(it))).filter_map(minor).max();
+        let minors = |marks: &[&str]| {
+            text.lines().filter(|line| marks.iter().any(|it| line.contains(it))).filter_map(minor).max()
+        };
         let found = minors(&["Language :: Python ::"]).or(minors(&["requires-python", "python_requires", "python = "]));
         if let Some(minor) = found {
             return Ok(Some((format!("3.{}", minor.max(OLDEST_MINOR)), package.path(name))));

@@ -25,7 +25,8 @@ pub fn declared(pyproject: &Value, folder: &str) -> Declared {
             declared.groups.entry(name_of(name)).or_default().extend(group);
         }
     };
-    for table in [&project["optional-dependencies"], &pyproject["dependency-groups"], &tool["pdm"]["dev-dependencies"]] {
+    for table in [&project["optional-dependencies"], &pyproject["dependency-groups"], &tool["pdm"]["dev-dependencies"]]
+    {
         entries(table).for_each(|(name, group)| add(name, requirements(group)));
     }
     entries(&poetry["group"]).for_each(|(name, group)| add(name, of_poetry(&group["dependencies"])));

@@ -8,7 +8,8 @@ use super::{pyproject, setup};
 use crate::package::{Package, file_name, folder_of, join};
 
 /// Names of extras, groups and files. Those of the second list count only if the first has none.
-const FOR_TESTS: [&[&str]; 2] = [&["test", "tests", "testing", "unit", "pytest"], &["dev", "develop", "development", "ci"]];
+const FOR_TESTS: [&[&str]; 2] =
+    [&["test", "tests", "testing", "unit", "pytest"], &["dev", "develop", "development", "ci"]];
 
 /// What one file declares.
 #[derive(Default)]
@@ -39,7 +40,8 @@ impl Requirements {
         let has = |names: &[&str]| files.iter().any(|(_, it)| it.groups.keys().any(|group| names.contains(&&**group)));
         let for_tests = FOR_TESTS.into_iter().find(|names| has(names)).unwrap_or_default();
         for (path, declared) in &files {
-            let groups: Vec<_> = declared.groups.iter().filter(|(name, _)| for_tests.contains(&name.as_str())).collect();
+            let groups: Vec<_> =
+                declared.groups.iter().filter(|(name, _)| for_tests.contains(&name.as_str())).collect();
             let before = pending.len();
             pending.extend(declared.always.iter().chain(groups.iter().flat_map(|(_, group)| *group)).cloned());
             if pending.len() > before {
@@ -112,16 +114,20 @@ fn manifests(package: Package) -> Result<Vec<(String, Declared)>> {
 
 /// The repository's other packages that these depend on, by path or by name. They come from the workspace too.
 fn siblings(package: Package, files: &[(String, Declared)], wanted: &[String]) -> Result<Vec<(String, Declared)>> {
-    let folders = package.tree.paths().filter(|path| super::LANGUAGE.manifests.contains(&file_name(path))).map(folder_of);
+    let folders =
+        package.tree.paths().filter(|path| super::LANGUAGE.manifests.contains(&file_name(path))).map(folder_of);
     let mut others = Vec::new();
-    for folder in BTreeSet::from_iter(folders).into_iter().filter(|it| *it != package.folder && it.matches('/').count() <= 2) {
+    for folder in
+        BTreeSet::from_iter(folders).into_iter().filter(|it| *it != package.folder && it.matches('/').count() <= 2)
+    {
         others.extend(manifests(Package { folder, ..package })?);
     }
     let mut names: BTreeSet<_> = wanted.iter().map(|it| name_of(it)).collect();
     let by_path = |path: &str| files.iter().flat_map(|(_, it)| &it.siblings).any(|it| *it == join(folder_of(path), ""));
     let mut found = Vec::new();
-    while let Some(index) =
-        others.iter().position(|(path, it)| by_path(path) || it.name.as_ref().is_some_and(|it| names.contains(&name_of(it))))
+    while let Some(index) = others
+        .iter()
+        .position(|(path, it)| by_path(path) || it.name.as_ref().is_some_and(|it| names.contains(&name_of(it))))
     {
         names.extend(others[index].1.always.iter().map(|it| name_of(it)));
         found.push(others.remove(index));

@@ -44,7 +44,9 @@ pub fn script(text: String) -> Declared {
 
 pub fn cfg(text: &str) -> Declared {
     let file = parse(text);
-    let listed = |text: &str| text.lines().map(|it| it.trim().to_owned()).filter(|it| it.starts_with(char::is_alphanumeric)).collect();
+    let listed = |text: &str| {
+        text.lines().map(|it| it.trim().to_owned()).filter(|it| it.starts_with(char::is_alphanumeric)).collect()
+    };
     let extras = file.section(Some("options.extras_require")).into_iter().flat_map(|it| it.iter());
     Declared {
         name: file.get_from(Some("metadata"), "name").map(str::to_owned),

@@ -48,9 +48,17 @@ fn detect(outcome: Package, base: Package) -> Result<Needs> {
 
     needs.add_sides(store, skeleton(outcome, &workspace.root)?, skeleton(base, &workspace.root)?)?;
     needs.add(store, "root.txt", &workspace.root)?;
-    needs.add(store, "members.txt", String::from_iter(workspace.members.iter().map(|it| format!("{}\n", it.folder))))?;
+    needs.add(
+        store,
+        "members.txt",
+        String::from_iter(workspace.members.iter().map(|it| format!("{}\n", it.folder))),
+    )?;
     let released = Workspace::around(base)?.members;
-    needs.add(store, "own.txt", String::from_iter(released.iter().map(|it| format!("{} {}\n", it.name, it.version))))?;
+    needs.add(
+        store,
+        "own.txt",
+        String::from_iter(released.iter().map(|it| format!("{} {}\n", it.name, it.version))),
+    )?;
     Ok(needs)
 }
 
@@ -58,7 +66,10 @@ fn detect(outcome: Package, base: Package) -> Result<Needs> {
 fn skeleton(package: Package, root: &str) -> Result<Skeleton> {
     let mut files = Skeleton::new();
     for path in package.tree.paths() {
-        if path == format!("{root}Cargo.lock") || path.ends_with(".cargo/config.toml") || path.ends_with(".cargo/config") {
+        if path == format!("{root}Cargo.lock")
+            || path.ends_with(".cargo/config.toml")
+            || path.ends_with(".cargo/config")
+        {
             files.extend(package.text(path)?.map(|text| (path.to_owned(), text)));
         } else if file_name(path) == "Cargo.toml" {
             let manifest = bare_manifest(&package.data(path)?);
@@ -74,7 +85,10 @@ fn skeleton(package: Package, root: &str) -> Result<Skeleton> {
 
 fn bare_manifest(manifest: &Value) -> Value {
     let only = |table: &Value, keys: &[&str]| -> Value {
-        entries(table).filter(|(key, _)| keys.contains(&key.as_str())).map(|(key, it)| (key.clone(), it.clone())).collect()
+        entries(table)
+            .filter(|(key, _)| keys.contains(&key.as_str()))
+            .map(|(key, it)| (key.clone(), it.clone()))
+            .collect()
     };
     let mut bare = only(manifest, &[&DEPENDENCY_TABLES[..], &["features", "patch", "profile", "target"]].concat());
     if manifest["package"].is_object() {

@@ -24,7 +24,8 @@ impl Workspace {
         for root in folders_above(package.folder) {
             let workspace = Self::at(package, root)?;
             let is_declared = package.data(&format!("{root}Cargo.toml"))?["workspace"].is_object();
-            if is_declared && (root == package.folder || workspace.members.iter().any(|it| it.folder == package.folder)) {
+            if is_declared && (root == package.folder || workspace.members.iter().any(|it| it.folder == package.folder))
+            {
                 return Ok(workspace);
             }
         }
@@ -37,7 +38,8 @@ impl Workspace {
         let local = entries(&top["dependencies"]).chain(entries(&workspace["dependencies"]));
         let implied = local.filter_map(|(_, it)| it["path"].as_str()).filter(|_| workspace.is_object());
         let glob = |pattern| GlobBuilder::new(&join(root, pattern)).literal_separator(true).build().ok();
-        let globs: Vec<_> = strings(&workspace["members"]).chain(implied).filter_map(glob).map(|it| it.compile_matcher()).collect();
+        let globs: Vec<_> =
+            strings(&workspace["members"]).chain(implied).filter_map(glob).map(|it| it.compile_matcher()).collect();
 
         let mut members = Vec::new();
         for path in package.tree.paths().filter(|path| file_name(path) == "Cargo.toml") {

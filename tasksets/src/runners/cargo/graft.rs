@@ -58,19 +58,25 @@ impl Outline {
                 continue;
             }
             let start = attributes.first().unwrap_or(&node).start_byte();
-            let marks: Vec<String> = attributes.drain(..).map(|it| file.text_of(it).split_whitespace().collect()).collect();
+            let marks: Vec<String> =
+                attributes.drain(..).map(|it| file.text_of(it).split_whitespace().collect()).collect();
             let name = node.child_by_field_name("name").map(|it| file.text_of(it));
             // What brings macros into scope must stay above their uses.
-            let is_rooted = ["extern_crate_declaration", "macro_definition"].contains(&node.kind()) || marks.iter().any(|it| it.starts_with("#[macro_use"));
+            let is_rooted = ["extern_crate_declaration", "macro_definition"].contains(&node.kind())
+                || marks.iter().any(|it| it.starts_with("#[macro_use"));
             if marks.iter().any(|mark| FOR_TESTS.is_match(mark)) && !is_rooted {
                 let head = file.text_of(node).split('{').next().filter(|_| node.kind() == "impl_item");
                 self.items.push(Item {
                     module: module.into(),
                     identity: name.or(head).unwrap_or(file.text_of(node)).split_whitespace().collect(),
-                    holds_tests: node.kind() == "mod_item" || marks.iter().any(|it| FOR_TESTS.is_match(it) && !it.starts_with("#[cfg")),
+                    holds_tests: node.kind() == "mod_item"
+                        || marks.iter().any(|it| FOR_TESTS.is_match(it) && !it.starts_with("#[cfg")),
                     range: start..node.end_byte(),
                 });
-            } else if let Some(body) = node.child_by_field_name("body").filter(|_| node.kind() == "mod_item" && module.matches("::").count() < DEEPEST) {
+            } else if let Some(body) = node
+                .child_by_field_name("body")
+                .filter(|_| node.kind() == "mod_item" && module.matches("::").count() < DEEPEST)
+            {
                 let inner = format!("{module}::{}", name.unwrap_or_default());
                 self.add(file, body, &inner);
                 self.ends.push((inner, body.end_byte() - 1));
@@ -81,7 +87,8 @@ impl Outline {
 
 /// The tests of a source file, and the rest of it.
 pub fn divide(path: &str, text: &str) -> Option<(String, String)> {
-    let ranges: Vec<_> = Outline::of(Some(text).filter(|_| path.ends_with(".rs"))?).items.into_iter().map(|it| it.range).collect();
+    let ranges: Vec<_> =
+        Outline::of(Some(text).filter(|_| path.ends_with(".rs"))?).items.into_iter().map(|it| it.range).collect();
     let tests = ranges.iter().map(|range| format!("{}\n", &text[range.clone()])).collect();
     Some((tests, edited(text.into(), ranges.into_iter().map(|range| (range, String::new())).collect())))
 }
@@ -89,7 +96,8 @@ pub fn divide(path: &str, text: &str) -> Option<(String, String)> {
 /// The candidate's code with the reference's tests in place of its own.
 pub fn source(reference: &str, candidate: String) -> String {
     let (ours, theirs) = (Outline::of(reference), Outline::of(&candidate));
-    let clashes = |item: &Item| ours.items.iter().any(|it| (&it.module, &it.identity) == (&item.module, &item.identity));
+    let clashes =
+        |item: &Item| ours.items.iter().any(|it| (&it.module, &it.identity) == (&item.module, &item.identity));
     let removed = theirs.items.iter().filter(|item| item.holds_tests || clashes(item));
     let mut edits: Vec<_> = removed.map(|item| (item.range.clone(), String::new())).collect();
     for (module, end) in &theirs.ends {
@@ -117,7 +125,10 @@ pub fn manifest(reference: &str, candidate: String) -> String {
     }
     let platforms = ours.get("target").and_then(Value::as_table).into_iter().flat_map(Table::keys);
     let mut paths: Vec<_> = platforms.map(|platform| vec!["target", platform, "dev-dependencies"]).collect();
-    paths.extend(["dev-dependencies", "dev_dependencies", "test", "profile", "lib.test", "lib.harness", "package.autotests"].map(|it| it.split('.').collect()));
+    paths.extend(
+        ["dev-dependencies", "dev_dependencies", "test", "profile", "lib.test", "lib.harness", "package.autotests"]
+            .map(|it| it.split('.').collect()),
+    );
     paths.iter().for_each(|path| copy(Some(&ours), &mut theirs, path));
     theirs.to_string()
 }

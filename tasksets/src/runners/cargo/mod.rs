@@ -54,7 +54,9 @@ impl TestRunner for Cargo {
         let is_test = folder_of(path).split('/').any(|part| TEST_FOLDERS.contains(&part))
             || self.test_modules.contains(path)
             || self.targets.get(path).is_some_and(Target::is_test);
-        let is_member_code = self.member_of(path).is_some_and(|folder| path.starts_with(&format!("{folder}src/")) && folder.contains("tests/"));
+        let is_member_code = self
+            .member_of(path)
+            .is_some_and(|folder| path.starts_with(&format!("{folder}src/")) && folder.contains("tests/"));
         match is_test && !is_member_code {
             true if path.ends_with(".rs") => Role::Test,
             true => Role::Fixture,
@@ -75,7 +77,9 @@ impl TestRunner for Cargo {
     fn unit_with(&self, path: &str) -> Option<&str> {
         let is_top = |unit: &&String| !self.targets[*unit].is_test() || file_name(unit) == "main.rs";
         let within = |folder| self.units.iter().filter(|unit| folder_of(unit) == folder).find(is_top);
-        let above = || folders_above(path).take_while(|it| it.len() >= self.member_of(path).map_or(0, str::len)).find_map(within);
+        let above = || {
+            folders_above(path).take_while(|it| it.len() >= self.member_of(path).map_or(0, str::len)).find_map(within)
+        };
         self.units.get(path).or_else(|| above().filter(|_| path.ends_with(".rs"))).map(String::as_str)
     }
 
@@ -88,13 +92,15 @@ impl TestRunner for Cargo {
     }
 
     fn restore(&self, reference: Package, candidate: &mut Tree) -> Result<()> {
-        let changed = reference.tree.changes_to(candidate).0.into_iter().filter_map(|(path, entry)| Some((path, entry?)));
+        let changed =
+            reference.tree.changes_to(candidate).0.into_iter().filter_map(|(path, entry)| Some((path, entry?)));
         for (path, entry) in changed.filter(|(path, _)| path.ends_with(".rs") || file_name(path) == "Cargo.toml") {
             let (ours, theirs) = (reference.text(&path)?, Package { tree: candidate, ..reference }.text(&path)?);
             let (ours, theirs) = (ours.unwrap_or_default(), theirs.unwrap_or_default());
             // A link could lead to a file whose tests nobody has replaced.
             let theirs = if entry.kind == Kind::Symlink { String::new() } else { theirs };
-            let grafted = if path.ends_with(".rs") { graft::source(&ours, theirs) } else { graft::manifest(&ours, theirs) };
+            let grafted =
+                if path.ends_with(".rs") { graft::source(&ours, theirs) } else { graft::manifest(&ours, theirs) };
             candidate.insert(&path, Entry::file(reference.store.put(grafted.as_bytes())?));
         }
         Ok(())
@@ -145,7 +151,8 @@ impl TestRunner for Cargo {
     fn steps(&self, batch: &Batch, finished: &Finished, nonce: &str) -> Vec<Step> {
         let (mut steps, mut busy_with, mut canary_failed, mut is_over) = (Vec::new(), None, false, false);
         let report = String::from_utf8_lossy(&finished.report);
-        let events = report.lines().filter_map(|line| serde_json::from_str::<Value>(&line[line.find("{ \"type\"")?..]).ok());
+        let events =
+            report.lines().filter_map(|line| serde_json::from_str::<Value>(&line[line.find("{ \"type\"")?..]).ok());
         for event in events {
             let text = |key: &str| event[key].as_str().unwrap_or_default();
             let subject = format!("{}::{}", batch.part(), text("name"));
@@ -184,9 +191,13 @@ impl Compiler for Cargo {
         let line = |(member, flags): (usize, Vec<&str>)| {
             let folder = format!("{WORKSPACE}/{}", self.workspace.members[member].folder);
             let arguments = quoted(flags.into_iter().chain(self.features.iter().map(String::as_str)));
-            format!("cd {} && cargo test --no-run --message-format=json-diagnostic-short,json-render-diagnostics {arguments}\n", quoted([&*folder]))
+            format!(
+                "cd {} && cargo test --no-run --message-format=json-diagnostic-short,json-render-diagnostics {arguments}\n",
+                quoted([&*folder])
+            )
         };
-        let mut command = Command::new(["sh", "-c", &String::from_iter(by_member.into_iter().map(line))], Duration::MAX);
+        let mut command =
+            Command::new(["sh", "-c", &String::from_iter(by_member.into_iter().map(line))], Duration::MAX);
         // Each tree is built once.
         command.env.insert("CARGO_INCREMENTAL".into(), "0".into());
         command
@@ -194,7 +205,8 @@ impl Compiler for Cargo {
 
     fn program(&self, batch: &Batch, built: &Finished) -> Option<String> {
         let source = join(WORKSPACE, batch.part());
-        let messages = built.stdout.split(|byte| *byte == b'\n').filter_map(|it| serde_json::from_slice::<Value>(it).ok());
+        let messages =
+            built.stdout.split(|byte| *byte == b'\n').filter_map(|it| serde_json::from_slice::<Value>(it).ok());
         let mut tests = messages.filter(|it| it["profile"]["test"] == true);
         let ours = tests.find(|it| it["target"]["src_path"].as_str().is_some_and(|path| join("", path) == source))?;
         ours["executable"].as_str().map(str::to_owned)

@@ -37,9 +37,14 @@ pub fn of(tree: &Tree, workspace: &Workspace) -> BTreeMap<String, Target> {
             let path = join(folder, library["path"].as_str().unwrap_or("src/lib.rs"));
             targets.insert(path, Target { member, flag: "--lib", name: None });
         }
-        for (flag, key, home, switch) in [("--bin", "bin", "src/bin", "autobins"), ("--test", "test", "tests", "autotests")] {
+        for (flag, key, home, switch) in
+            [("--bin", "bin", "src/bin", "autobins"), ("--test", "test", "tests", "autotests")]
+        {
             let home = join(folder, home);
-            let mut found: BTreeMap<_, _> = tree.below(&home).filter_map(|path| Some((name_by_place(&path[home.len() + 1..])?, path.to_owned()))).collect();
+            let mut found: BTreeMap<_, _> = tree
+                .below(&home)
+                .filter_map(|path| Some((name_by_place(&path[home.len() + 1..])?, path.to_owned())))
+                .collect();
             found.extend((key == "bin").then(|| (name.as_str(), join(folder, "src/main.rs"))));
             let mut chosen = if manifest["package"][switch] == false { BTreeMap::new() } else { found.clone() };
             for declared in manifest[key].as_array().into_iter().flatten() {
@@ -48,7 +53,9 @@ pub fn of(tree: &Tree, workspace: &Workspace) -> BTreeMap<String, Target> {
                 chosen.retain(|_, other| Some(&*other) != path.as_ref());
                 chosen.extend(path.filter(|_| is_tested(declared)).map(|path| (name, path)));
             }
-            targets.extend(chosen.into_iter().map(|(name, path)| (path, Target { member, flag, name: Some(name.into()) })));
+            targets.extend(
+                chosen.into_iter().map(|(name, path)| (path, Target { member, flag, name: Some(name.into()) })),
+            );
         }
     }
     targets.retain(|path, _| tree.contains(path));

@@ -108,7 +108,8 @@ fn roots(reference: &Tree, package: &str) -> Vec<String> {
     });
     let is_package = |folder: &str| reference.contains(&format!("{folder}__init__.py"));
     let mut roots = Vec::new();
-    let others: BTreeSet<_> = nested.filter(|folder| !is_package(folder)).chain([""]).filter(|it| *it != package).collect();
+    let others: BTreeSet<_> =
+        nested.filter(|folder| !is_package(folder)).chain([""]).filter(|it| *it != package).collect();
     for project in [package].into_iter().chain(others) {
         for inner in ["src", "lib", "python"].map(|name| format!("{project}{name}")) {
             if reference.below(&inner).any(|path| path.ends_with(".py")) && !is_package(&format!("{inner}/")) {
