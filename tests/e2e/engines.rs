@@ -41,7 +41,7 @@ fn an_unknown_state_does_not_stop_the_clean_up() {
 
 #[test]
 fn an_image_of_another_platform_is_reported() {
-    let version = json!({"ApiVersion": "1.44", "MinAPIVersion": "1.24", "Os": "linux", "Arch": "riscv64"});
+    let version = json!({"ApiVersion": docker(&["version", "--format", "{{.Server.APIVersion}}"]), "Os": "linux", "Arch": "riscv64"});
     let (world, engine) =
         (with_fix(), FakeEngine::start(move |_, path| path.ends_with("/version").then(|| (200, version.clone()))));
     world.set("DOCKER_HOST", &engine.url);

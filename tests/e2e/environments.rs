@@ -50,7 +50,7 @@ fn a_bad_config_is_refused_with_its_cause() {
         ("image", json!(*IMAGE), "is not pinned"),
         ("env", json!({"Api_Key": "x"}), "Api_Key is a secret"),
         ("smoke", json!([]), "no `smoke`"),
-        ("workdir", json!("/usr"), "a path of its own"),
+        ("workdir", json!("/usr"), "path of its own"),
         ("setpu", json!([]), "unknown field `setpu`"),
     ] {
         let mut config = config();
