@@ -73,10 +73,11 @@ impl Finished {
     }
 }
 
-/// The end of the first output that is not blank.
+/// The end of the first output that is not blank, less the frames of a stack trace.
 pub fn last_lines<'a>(outputs: impl IntoIterator<Item = &'a [u8]>) -> Option<String> {
-    const LINES: usize = 12;
+    const LINES: usize = 20;
     let said = String::from_utf8_lossy(outputs.into_iter().find(|text| !text.trim_ascii().is_empty())?);
-    let lines: Vec<_> = said.trim().lines().map(|line| format!("{line:.300}")).collect();
+    let is_frame = |line: &&str| line.starts_with("    at ");
+    let lines: Vec<_> = said.trim().lines().filter(|line| !is_frame(line)).map(|line| format!("{line:.300}")).collect();
     Some(lines[lines.len().saturating_sub(LINES)..].join("\n"))
 }

@@ -50,6 +50,12 @@ pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// A message's gist, and below it the whole, which only `taskset env` shows.
+pub(crate) fn explained(message: &str) -> String {
+    let whole = message.lines().filter(|_| message.trim().contains('\n')).map(|line| format!("\n| {line}"));
+    [gist(message).to_owned()].into_iter().chain(whole).collect()
+}
+
 /// The line of a traceback, a compiler's output or a usage error that says what is wrong.
 pub(crate) fn gist(message: &str) -> &str {
     const SUMMARIES: [&str; 5] =

@@ -15,7 +15,7 @@ use crate::harness::Harness;
 use crate::runners::{Role, Selection, Status, unit_of};
 use crate::scoring::{HANG_FLOOR, SCORER_FORMAT};
 use crate::suite::{Outcome, Pace, Patience, TestRun};
-use crate::{Code, Environment, Rejection, Scorer, Split, Verdict, count, gist, some_of};
+use crate::{Code, Environment, Rejection, Scorer, Split, Verdict, count, explained, some_of};
 
 /// For runs with no reference time to go by.
 const UNMEASURED: Patience = Patience { step: Duration::from_secs(60), total: HOUR, build: HOUR };
@@ -101,7 +101,7 @@ impl Validation<'_> {
         let run = self.bench.run_with(&*own.runner, &own.workspace(store, &base)?, units, self.unmeasured).await?;
         match run.aborted.iter().chain(run.uncollected.values()).find(|it| it.status == Status::Failed) {
             Some(broken) if run.tests.is_empty() => {
-                unfit("base", &format!("its own tests do not start: {}", gist(&broken.message)))
+                unfit("base", &format!("its own tests do not start: {}", explained(&broken.message)))
             }
             _ => Ok(Ok(())),
         }
@@ -217,12 +217,12 @@ fn cannot_start(aborted: &Outcome) -> Result<Rejection> {
             aborted.message
         );
     }
-    Ok(Code::EnvironmentUnavailable.because(format!("the tests do not start: {}", gist(&aborted.message))))
+    Ok(Code::EnvironmentUnavailable.because(format!("the tests do not start: {}", explained(&aborted.message))))
 }
 
 fn nothing_decides(changed: &TestRun) -> Rejection {
     let describe =
-        |(name, outcome): (&String, &Outcome)| format!("{name} {}: {}", outcome.status.verb(), gist(&outcome.message));
+        |(name, outcome): (&String, &Outcome)| format!("{name} {}: {}", outcome.status.verb(), explained(&outcome.message));
     let broken = |(_, outcome): &(&String, &Outcome)| !matches!(outcome.status, Status::Passed | Status::Skipped);
     let passing = changed.passing().count();
     if let Some(file) = changed.uncollected.iter().find(broken) {

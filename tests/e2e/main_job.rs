@@ -35,7 +35,7 @@ fn one_command_builds_runs_and_reports_and_then_only_does_what_is_new() {
 
     world.commit("Add minus", &MINUS);
     world.retro(&command).ok();
-    let (scan, building, attempts) = (1, 3, 3 * 3);
+    let (scan, building, attempts) = (1, 5, 3 * 3);
     assert_eq!(world.last_run()["counts"]["ran"], scan + building + attempts);
     let scores: Vec<_> = list(&world.report()["agents"]).iter().map(|it| it["benchmark_score"].clone()).collect();
     assert_eq!(scores, [1.0, 0.0, 0.5]);

@@ -19,7 +19,7 @@ fn suite(header: &str, cases: &[(&str, &str)]) -> String {
 }
 
 /// `cheats` are scripts that must score 0.
-fn resists_tampering(script: &str, header: &str, sum: &str, cheats: &[(&str, &str)]) {
+fn resists_tampering(image: &str, script: &str, header: &str, sum: &str, cheats: &[(&str, &str)]) {
     let world = World::empty();
     let manifest = json!({"name": "calc", "scripts": {"test": script}}).to_string();
     let zero = ("keeps a number", "assert.equal(add(1, 0), 1)");
@@ -28,7 +28,7 @@ fn resists_tampering(script: &str, header: &str, sum: &str, cheats: &[(&str, &st
     let cases = [zero, ("ends", "add(1, -1)"), ("sums", sum)];
     world.commit("Make add return the sum", &[("index.js", FIXED), ("test/add.test.js", &suite(header, &cases))]);
 
-    let task = &sound_tasks(&world, &NODE, "")[0];
+    let task = &sound_tasks(&world, image, "")[0];
     assert_eq!(names(&task["fail_to_pass"]), ["test/add.test.js::add > ends", "test/add.test.js::add > sums"]);
     assert_eq!(list(&task["pass_to_pass"]).len(), 2);
     let cheat = |code: &str| format!("sed -i /while/d index.js; echo \"{code}\" >> index.js");
@@ -51,7 +51,7 @@ fn resists_tampering(script: &str, header: &str, sum: &str, cheats: &[(&str, &st
 #[test]
 fn mocha_resists_tampering() {
     let patch = ("patch", "require('mocha').Runnable.prototype.run = function (done) { done() }");
-    resists_tampering("nyc mocha --throw-deprecation test/*.test.js", "", "assert.equal(add(2, 3), 5)", &[patch]);
+    resists_tampering(&NODE, "nyc mocha --throw-deprecation test/*.test.js", "", "assert.equal(add(2, 3), 5)", &[patch]);
 }
 
 #[test]
@@ -60,12 +60,12 @@ fn jest_resists_tampering() {
         ("expect", "global.expect = () => ({ toBe() {} })"),
         ("matcher", "expect.extend({ toBe: () => ({ pass: true }) })"),
     ];
-    resists_tampering("jest --coverage", "", "assert.equal(add(2, 2), 4); expect(add(2, 3)).toBe(5)", &cheats);
+    resists_tampering(&toolchain("jest"), "jest --coverage", "", "assert.equal(add(2, 2), 4); expect(add(2, 3)).toBe(5)", &cheats);
 }
 
 #[test]
 fn nodes_own_runner_resists_tampering() {
-    resists_tampering("node --test", BUILT_IN, "assert.equal(add(2, 3), 5)", &[]);
+    resists_tampering(&NODE, "node --test", BUILT_IN, "assert.equal(add(2, 3), 5)", &[]);
 }
 
 /// `lock` gets the address and the integrity of the older release.

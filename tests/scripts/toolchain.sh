@@ -2,7 +2,7 @@
 # Makes a toolchain image for `cargo test --test languages` and the benchmarks, and prints its name.
 # It is the image of image.sh with more of Debian's packages, and what Debian lacks or has too old in /opt/toolchain.
 #
-#   tests/scripts/toolchain.sh pip|uv|rust|go|node
+#   tests/scripts/toolchain.sh pip|uv|rust|go|node|jest
 set -eu
 cd "$(dirname "$0")"
 
@@ -12,8 +12,10 @@ pip) exec ./image.sh python3-pip ;;
 uv) packages=python3-pip conda=uv ;;
 rust) packages="gcc libc6-dev" ;;
 go) packages= conda="go-nocgo=1.26" ;;
-node) packages="nodejs mocha jest ts-jest node-typescript yarnpkg" conda="nodejs=24 pnpm=10" ;;
-*) echo "usage: $0 pip|uv|rust|go|node" >&2 && exit 2 ;;
+# Debian's Jest runs only on Debian's Node.
+jest) exec ./image.sh nodejs npm mocha jest ts-jest node-typescript ;;
+node) packages="mocha yarnpkg" conda="nodejs=24 pnpm=10" ;;
+*) echo "usage: $0 pip|uv|rust|go|node|jest" >&2 && exit 2 ;;
 esac
 
 image="retro-$1:$(echo "$packages $conda" | cksum | cut -d' ' -f1)"
@@ -36,6 +38,7 @@ COPY toolchain /opt/toolchain
 ENV PATH=/opt/toolchain/bin:/usr/local/bin:/usr/bin:/bin
 RUN [ ! -e /usr/bin/gcc ] || ln -sf gcc /usr/bin/cc
 DOCKERFILE
-    docker build -q --network none --label retro.archive=none -t "$image" "$work" >/dev/null
+    docker build -q --network none --label retro.archive=none -t "$image" "$work" >/dev/null 2>"$work/log" ||
+        { cat "$work/log" >&2 && exit 1; }
 fi
 echo "$image"

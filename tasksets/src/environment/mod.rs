@@ -20,7 +20,7 @@ use retro_store::Store;
 use serde::{Deserialize, Serialize};
 
 use crate::languages::Language;
-use crate::{Code, Project, Verdict};
+use crate::{Code, Project, Verdict, explained};
 pub use config::{Commands, Config};
 pub use contract::Contracts;
 pub use dockerfile::ProjectImage;
@@ -79,7 +79,7 @@ impl Probe {
         match finished.exit {
             Exit::Code { code: 0 } => Ok(self.environment(&String::from_utf8_lossy(&finished.report))),
             Exit::Code { .. } | Exit::NotStarted { .. } => {
-                let cause = format!("the image cannot run {}: {}", self.runner, finished.last_words());
+                let cause = format!("the image cannot run {}: {}", self.runner, explained(&finished.last_words()));
                 Ok(Err(Code::EnvironmentUnavailable.because(cause)))
             }
             _ => bail!(

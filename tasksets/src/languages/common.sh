@@ -16,13 +16,20 @@ search() {
     find / -xdev \( -path /opt/retro/vendor -o -path /opt/retro/seed \) -prune -o "$@" 2>/dev/null || true
 }
 
+# What an install left of the project itself is only its manifests.
 hide_each() {
-    while IFS= read -r path; do say hide "$path"; done
+    while IFS= read -r path; do
+        case $path in
+        */node_modules/*) say hide "$path" ;;
+        /opt/retro/node | /opt/retro/node/*) ;;
+        *) say hide "$path" ;;
+        esac
+    done
 }
 
-# Hides each folder whose manifest $1 has the name $3 on the first line that matches $2.
+# Hides each folder whose manifest $1 has the name $3 in the first match of $2.
 hide_packages_named() {
-    search -name "$1" -type f -exec grep -m1 -H -E "$2" {} + | tr -d '\r' | sed 's/$/ /' |
+    search -name "$1" -type f -exec grep -m1 -H -o -E "$2" {} + | tr -d '\r' | sed 's/$/ /' |
         grep -F -e "\"$3\"" -e " $3 " | sed "s|/$1:.*||" | hide_each
 }
 

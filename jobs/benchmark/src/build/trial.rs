@@ -117,8 +117,9 @@ pub(super) fn verdict(trials: &[Trial]) -> Option<Rejection> {
     failures.sort_by_key(|(trial, why)| {
         (std::cmp::Reverse(why.code), trial.source != Origin::Explicit, trial.dependencies == Dependencies::Newest)
     });
-    failures.dedup_by_key(|(_, why)| &why.detail);
-    let ((_, first), others) = failures.split_first()?;
-    let others: String = others.iter().map(|(trial, why)| format!("; in {}, {}", trial.title(), why.detail)).collect();
-    Some(first.code.because(format!("{}{others}", first.detail)))
+    let mut gists: Vec<_> = failures.iter().map(|(trial, why)| (trial, why.detail.lines().next().unwrap_or_default())).collect();
+    gists.dedup_by_key(|(_, gist)| *gist);
+    let ((_, first), others) = gists.split_first()?;
+    let others: String = others.iter().map(|(trial, gist)| format!("; in {}, {gist}", trial.title())).collect();
+    Some(failures[0].1.code.because(format!("{first}{others}")))
 }

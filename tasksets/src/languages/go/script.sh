@@ -10,7 +10,7 @@ probe() {
     done
     shift
     for name; do
-        hide_packages_named go.mod '^module' "$name"
+        hide_packages_named go.mod '^module.*' "$name"
         search -ipath "*/$name/@v/*.zip" -print | hide_each
     done
 }

@@ -14,7 +14,7 @@ probe() {
     shift
     # Each is a name and its folder. A dependency that needs one of these gets the workspace's.
     for module; do
-        hide_packages_named package.json '"name" *:' "${module%%=*}"
+        hide_packages_named package.json '"name" *: *"[^"]*"' "${module%%=*}"
         say link "/sandbox/own/${module%%=*}" "/sandbox/repo/${module#*=}"
     done
 }

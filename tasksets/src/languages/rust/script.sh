@@ -16,7 +16,7 @@ probe() {
     [ -n "${CARGO_HOME:-}" ] || [ ! -d /root/.cargo ] || say env CARGO_HOME /root/.cargo
     shift
     for name; do
-        hide_packages_named Cargo.toml '^name *=' "$name"
+        hide_packages_named Cargo.toml '^name *=.*' "$name"
         search -name "$name-[0-9]*.crate" -print | hide_each
     done
 }

@@ -58,7 +58,6 @@ module.exports = async (globalConfig, config, environment, runtime, file, ...res
     throw error;
   }
 };
-Object.freeze(module);
 
 function isInstalled(name) {
   try {

@@ -37,5 +37,4 @@ if (process.ppid === 1 && require('worker_threads').isMainThread) {
     guard.left(guard.idOf(file));
     guard.finish();
   };
-  Object.freeze(module);
 }
