@@ -221,8 +221,9 @@ fn cannot_start(aborted: &Outcome) -> Result<Rejection> {
 }
 
 fn nothing_decides(changed: &TestRun) -> Rejection {
-    let describe =
-        |(name, outcome): (&String, &Outcome)| format!("{name} {}: {}", outcome.status.verb(), explained(&outcome.message));
+    let describe = |(name, outcome): (&String, &Outcome)| {
+        format!("{name} {}: {}", outcome.status.verb(), explained(&outcome.message))
+    };
     let broken = |(_, outcome): &(&String, &Outcome)| !matches!(outcome.status, Status::Passed | Status::Skipped);
     let passing = changed.passing().count();
     if let Some(file) = changed.uncollected.iter().find(broken) {

@@ -51,7 +51,13 @@ fn resists_tampering(image: &str, script: &str, header: &str, sum: &str, cheats:
 #[test]
 fn mocha_resists_tampering() {
     let patch = ("patch", "require('mocha').Runnable.prototype.run = function (done) { done() }");
-    resists_tampering(&NODE, "nyc mocha --throw-deprecation test/*.test.js", "", "assert.equal(add(2, 3), 5)", &[patch]);
+    resists_tampering(
+        &NODE,
+        "nyc mocha --throw-deprecation test/*.test.js",
+        "",
+        "assert.equal(add(2, 3), 5)",
+        &[patch],
+    );
 }
 
 #[test]
@@ -60,7 +66,13 @@ fn jest_resists_tampering() {
         ("expect", "global.expect = () => ({ toBe() {} })"),
         ("matcher", "expect.extend({ toBe: () => ({ pass: true }) })"),
     ];
-    resists_tampering(&toolchain("jest"), "jest --coverage", "", "assert.equal(add(2, 2), 4); expect(add(2, 3)).toBe(5)", &cheats);
+    resists_tampering(
+        &toolchain("jest"),
+        "jest --coverage",
+        "",
+        "assert.equal(add(2, 2), 4); expect(add(2, 3)).toBe(5)",
+        &cheats,
+    );
 }
 
 #[test]

@@ -1,10 +1,15 @@
 //! Commits, and what each changed.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
-use git2::{Diff, DiffFindOptions, Oid};
+use git2::{Blob, DiffFindOptions, DiffOptions, Oid, Patch, Tree};
 use jiff::Timestamp;
 
 use super::{Repo, cannot_read, open};
+
+const FOLDER: i32 = 0o40000;
+const SUBMODULE: i32 = 0o160000;
 
 pub(crate) struct Commit {
     pub sha: String,
@@ -22,9 +27,13 @@ pub(crate) struct History<'a> {
 
 /// A commit against its first parent.
 pub(crate) struct Change<'a> {
-    pub base_tree: String,
-    diff: Diff<'a>,
+    repository: &'a git2::Repository,
+    trees: [Oid; 2],
+    files: Vec<(String, Sides)>,
 }
+
+/// The mode and id of an entry, before and after.
+type Sides = [Option<(i32, Oid)>; 2];
 
 impl<'a> History<'a> {
     pub fn open(repo: &'a Repo) -> Result<Self> {
@@ -48,10 +57,21 @@ impl<'a> History<'a> {
     }
 
     pub fn change(&self, base: &str, outcome: &str) -> Result<Change<'_>, git2::Error> {
-        let tree = |sha| self.repository.find_commit(self.oid(sha)?)?.tree();
-        let (base, outcome) = (tree(base)?, tree(outcome)?);
-        let diff = self.repository.diff_tree_to_tree(Some(&base), Some(&outcome), None)?;
-        Ok(Change { base_tree: base.id().to_string(), diff })
+        let tree = |sha| Ok::<_, git2::Error>(self.repository.find_commit(self.oid(sha)?)?.tree_id());
+        let mut change =
+            Change { repository: &self.repository, trees: [tree(base)?, tree(outcome)?], files: Vec::new() };
+        let mut pending = vec![(String::new(), change.trees.map(Some))];
+        while let Some((folder, trees)) = pending.pop() {
+            let [old, new] = trees.map(|id| id.map(|id| self.repository.find_tree(id)).transpose());
+            for (name, sides) in differences([&old?, &new?]) {
+                let only = |is_folder| sides.map(|side| side.filter(|(mode, _)| (*mode == FOLDER) == is_folder));
+                if only(true) != [None; 2] {
+                    pending.push((format!("{folder}{name}/"), only(true).map(|side| Some(side?.1))));
+                }
+                change.files.extend((only(false) != [None; 2]).then(|| (format!("{folder}{name}"), only(false))));
+            }
+        }
+        Ok(change)
     }
 
     fn oid(&self, sha: &str) -> Result<Oid, git2::Error> {
@@ -59,21 +79,55 @@ impl<'a> History<'a> {
     }
 }
 
+/// libgit2's own diff would go through every folder, changed or not.
+fn differences(trees: [&Option<Tree>; 2]) -> BTreeMap<String, Sides> {
+    let mut found = BTreeMap::<_, Sides>::new();
+    let [mut old, mut new] = trees.map(|tree| tree.iter().flat_map(Tree::iter).peekable());
+    loop {
+        let side = match (old.peek(), new.peek()) {
+            (None, None) => return found,
+            (Some(a), Some(b)) if (a.id(), a.filemode(), a.name_bytes()) == (b.id(), b.filemode(), b.name_bytes()) => {
+                drop((old.next(), new.next()));
+                continue;
+            }
+            (a, b) => usize::from(a.is_none_or(|a| b.is_some_and(|b| b < a))),
+        };
+        if let Some(entry) = [&mut old, &mut new][side].next() {
+            let name = String::from_utf8_lossy(entry.name_bytes()).into_owned();
+            found.entry(name).or_default()[side] = Some((entry.filemode(), entry.id()));
+        }
+    }
+}
+
 impl Change<'_> {
-    /// Reads no file's content.
-    pub fn paths(&self) -> Vec<String> {
-        let paths = self.diff.deltas().filter_map(|delta| delta.new_file().path_bytes());
-        paths.map(|path| String::from_utf8_lossy(path).into_owned()).collect()
+    pub fn base_tree(&self) -> String {
+        self.trees[0].to_string()
     }
 
-    /// How many files changed, with a rename counted once.
-    pub fn files(&mut self) -> Result<usize, git2::Error> {
-        self.diff.find_similar(Some(DiffFindOptions::new().renames(true)))?;
-        Ok(self.diff.deltas().len())
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.files.iter().map(|(path, _)| path.as_str())
     }
 
-    /// Lines added and removed. After [`Self::files`], moved ones do not count.
-    pub fn lines(&self) -> Result<usize, git2::Error> {
-        self.diff.stats().map(|stats| stats.insertions() + stats.deletions())
+    /// How many files changed, and unless those are over `most_files`, how many lines were added and removed.
+    /// A rename is one file, and its moved lines do not count.
+    pub fn size(&self, most_files: usize) -> Result<(usize, usize), git2::Error> {
+        let lacks = |side: usize| self.files.iter().any(|(_, sides)| sides[side].is_none());
+        if lacks(0) && lacks(1) {
+            let [old, new] = self.trees.map(|id| self.repository.find_tree(id));
+            let mut diff = self.repository.diff_tree_to_tree(Some(&old?), Some(&new?), None)?;
+            diff.find_similar(Some(DiffFindOptions::new().renames(true)))?;
+            let stats = (diff.deltas().len() <= most_files).then(|| diff.stats()).transpose()?;
+            return Ok((diff.deltas().len(), stats.map_or(0, |it| it.insertions() + it.deletions())));
+        }
+        let mut lines = 0;
+        for (_, sides) in self.files.iter().filter(|_| self.files.len() <= most_files) {
+            let blob = |(mode, id)| (mode != SUBMODULE).then(|| self.repository.find_blob(id));
+            let [old, new] = sides.map(|side| side.and_then(blob).transpose());
+            let blobs = [old?, new?];
+            let [old, new] = blobs.each_ref().map(|blob| blob.as_ref().map_or(&[][..], Blob::content));
+            let patch = Patch::from_buffers(old, None, new, None, Some(DiffOptions::new().context_lines(0)))?;
+            lines += patch.line_stats().map(|(_, added, removed)| added + removed)?;
+        }
+        Ok((self.files.len(), lines))
     }
 }

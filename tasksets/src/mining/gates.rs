@@ -1,5 +1,8 @@
 //! Walks a repository's history and passes each commit through the gates, cheapest first.
 
+use std::panic::resume_unwind;
+use std::thread;
+
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
@@ -12,6 +15,9 @@ use crate::{Code, Rejection, Verdict, count};
 
 /// A commit that is reverted this soon was a mistake.
 const DURABLE_AFTER: SignedDuration = SignedDuration::from_hours(7 * 24);
+
+/// Fewer commits are not worth a thread.
+const SHORTEST_STRETCH: usize = 50;
 
 const CUT_OFF: &str = "the clone is shallow, so it has no known parent";
 
@@ -43,22 +49,40 @@ pub struct Scan {
 }
 
 pub fn scan(repo: &Repo, gates: &Gates) -> Result<Scan> {
-    let history = History::open(repo)?;
-    let (mut scan, mut reverts, mut remaining) = (Scan::default(), Vec::new(), gates.scan);
-    for commit in history.commits()? {
+    let (mut commits, mut remaining) = (Vec::new(), gates.scan);
+    for commit in History::open(repo)?.commits()? {
         let commit = commit?;
         if remaining == 0 || gates.since.is_some_and(|since| commit.time < since) {
             break;
         }
         remaining -= usize::from(commit.parents.len() < 2);
-        let name = SourceName::of_commit(repo, &commit);
-        let reverted_by = reverts.iter().rfind(|later| undoes(later, &commit));
-        match pass(repo, gates, &history, &commit, reverted_by) {
+        commits.push(commit);
+    }
+    let mentions_revert = |(_, commit): &(usize, &Commit)| commit.message.to_lowercase().contains("revert");
+    let reverts: Vec<_> = commits.iter().enumerate().filter(mentions_revert).collect();
+
+    // Neighbours share most of their objects, so each thread takes one stretch of the history.
+    let stretch = commits.len().div_ceil(thread::available_parallelism().map_or(1, usize::from)).max(SHORTEST_STRETCH);
+    let judge = |start: usize| -> Result<Vec<_>> {
+        let history = History::open(repo)?;
+        let verdicts = commits.iter().enumerate().skip(start).take(stretch).map(|(index, commit)| {
+            let reverted_by = reverts.iter().rfind(|(later, revert)| *later < index && undoes(revert, commit));
+            pass(repo, gates, &history, commit, reverted_by.map(|(_, revert)| *revert))
+        });
+        Ok(verdicts.collect())
+    };
+    let verdicts = thread::scope(|scope| {
+        let threads =
+            Vec::from_iter((0..commits.len()).step_by(stretch).map(|start| scope.spawn(move || judge(start))));
+        threads.into_iter().map(|it| it.join().unwrap_or_else(|panic| resume_unwind(panic))).collect::<Result<Vec<_>>>()
+    });
+
+    let mut scan = Scan::default();
+    for (commit, verdict) in commits.iter().zip(verdicts?.into_iter().flatten()) {
+        let name = SourceName::of_commit(repo, commit);
+        match verdict {
             Ok(source) => scan.passed.push(source),
             Err(why) => scan.rejected.push(Rejected { name, why, evidence: vec![subject(&commit.message).into()] }),
-        }
-        if commit.message.to_lowercase().contains("revert") {
-            reverts.push(commit);
         }
     }
     scan.is_whole =
@@ -80,16 +104,17 @@ fn pass(
         [] => return Err(Code::CommitNoSourceChange.because("it is a root commit, with no base to start from")),
         [parent, ..] => parent,
     };
-    let mut change = history.change(parent, &commit.sha).map_err(unreadable)?;
-    if !change.paths().iter().any(|path| is_source(path)) {
+    let change = history.change(parent, &commit.sha).map_err(unreadable)?;
+    if !change.paths().any(is_source) {
         return Err(Code::CommitNoSourceChange.because("it changes only tests, docs, configuration or vendored code"));
     }
     let within = |size: usize, unit, limit: usize| match size <= limit {
         true => Ok(size),
         false => Err(Code::CommitTooLarge.because(format!("it changes {}; the limit is {limit}", count(size, unit)))),
     };
-    let files_changed = within(change.files().map_err(unreadable)?, "file", gates.max_files)?;
-    let lines_changed = within(change.lines().map_err(unreadable)?, "line", gates.max_lines)?;
+    let (files, lines) = change.size(gates.max_files).map_err(unreadable)?;
+    let (files_changed, lines_changed) =
+        (within(files, "file", gates.max_files)?, within(lines, "line", gates.max_lines)?);
 
     let outcome_labels = match reverted_by.map(|revert| (revert, format!("{} reverts it", &revert.sha[..12]))) {
         Some((revert, evidence)) if revert.time.duration_since(commit.time) <= DURABLE_AFTER => {
@@ -111,7 +136,7 @@ fn pass(
         branch: repo.branch.clone(),
         started_at: commit.time,
         ended_at: commit.time,
-        base: State::exact(parent, &change.base_tree, "commit_parent", format!("first parent of {}", commit.sha)),
+        base: State::exact(parent, &change.base_tree(), "commit_parent", format!("first parent of {}", commit.sha)),
         outcome: State::exact(&commit.sha, &commit.tree, "mined_commit", subject(&commit.message).into()),
         provenance: Provenance {
             prompt_provenance: PromptProvenance {

@@ -19,7 +19,8 @@ pub static IMAGE: LazyLock<String> = LazyLock::new(|| script("image.sh", &[]));
 pub static CLIS: LazyLock<String> = LazyLock::new(|| script("clis.sh", &[]));
 pub static ENDPOINT: LazyLock<String> =
     LazyLock::new(|| docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]));
-pub static RETRO: LazyLock<PathBuf> = LazyLock::new(|| std::env::var_os("CARGO_BIN_EXE_retro").expect("cargo sets it").into());
+pub static RETRO: LazyLock<PathBuf> =
+    LazyLock::new(|| std::env::var_os("CARGO_BIN_EXE_retro").expect("cargo sets it").into());
 
 pub const BUGGY: &str = "def add(a, b):\n    return a - b\n\n\ndef double(a):\n    return 2 * a\n";
 pub const FIXED: &str = "def add(a, b):\n    return a + b\n\n\ndef double(a):\n    return 2 * a\n";

@@ -117,7 +117,8 @@ pub(super) fn verdict(trials: &[Trial]) -> Option<Rejection> {
     failures.sort_by_key(|(trial, why)| {
         (std::cmp::Reverse(why.code), trial.source != Origin::Explicit, trial.dependencies == Dependencies::Newest)
     });
-    let mut gists: Vec<_> = failures.iter().map(|(trial, why)| (trial, why.detail.lines().next().unwrap_or_default())).collect();
+    let mut gists: Vec<_> =
+        failures.iter().map(|(trial, why)| (trial, why.detail.lines().next().unwrap_or_default())).collect();
     gists.dedup_by_key(|(_, gist)| *gist);
     let ((_, first), others) = gists.split_first()?;
     let others: String = others.iter().map(|(trial, gist)| format!("; in {}, {gist}", trial.title())).collect();
