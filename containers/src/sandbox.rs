@@ -61,6 +61,13 @@ impl Files {
         Ok(())
     }
 
+    /// Equal files share a build cache.
+    pub fn digest(&self) -> Digest {
+        let listing =
+            self.entries.iter().flat_map(|(path, (entry, _))| [path.as_bytes(), b"\0", entry.digest.as_bytes()]);
+        Digest::of(Vec::from_iter(listing).concat())
+    }
+
     /// Adds a link, unless a file is in its way.
     fn offer_link(&mut self, path: &str, target: &str) {
         let mut above = path.match_indices('/').map(|(end, _)| &path[..end]).chain([path]);
@@ -129,9 +136,7 @@ impl Sandbox {
             };
             list.push(File { path: path.clone(), kind, blob: self.sent[&entry.digest], locked });
         }
-        let mut listing = Vec::new();
-        list.put(&mut listing);
-        let (name, folders) = (Digest::of(listing).to_string(), vec![WORKSPACE.into(), HOME.into()]);
+        let (name, folders) = (files.digest().to_string(), vec![WORKSPACE.into(), HOME.into()]);
         self.perform(&Request::Lay { name, folders, files: list }).await
     }
 

@@ -1,8 +1,10 @@
 //! Runs a selection of tests to its end, past any that do not compile, hang or take the process down.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use retro_containers::{Blueprint, Engine, Exit, Files, Finished, Sandbox};
-use retro_store::Store;
+use retro_store::{Digest, Store};
 
 use crate::runners::{Batch, Compiler, Selection, Status, TestRunner};
 use crate::suite::{Outcome, Patience, TestRun};
@@ -18,12 +20,15 @@ pub(crate) struct Bench<'a> {
     runner: &'a dyn TestRunner,
     /// One for the sandbox, since some runners compile it in, and a tree is compiled only once.
     nonce: String,
+    /// The program or the compiler's error, by tree and part.
+    built: HashMap<(Digest, String), Result<String, Outcome>>,
 }
 
 /// One run under way.
 struct Round<'a> {
     runner: &'a dyn TestRunner,
     files: Files,
+    tree: Digest,
     patience: Patience,
     budget: u32,
     run: TestRun,
@@ -37,7 +42,7 @@ impl<'a> Bench<'a> {
         runner: &'a dyn TestRunner,
     ) -> Result<Self> {
         let nonce = format!("{:032x}", fastrand::u128(..));
-        Ok(Self { sandbox: Sandbox::open(engine, blueprint).await?, store, runner, nonce })
+        Ok(Self { sandbox: Sandbox::open(engine, blueprint).await?, store, runner, nonce, built: HashMap::new() })
     }
 
     /// The inner error says which command failed, and how.
@@ -62,13 +67,13 @@ impl<'a> Bench<'a> {
         selection: Selection,
         patience: Patience,
     ) -> Result<TestRun> {
-        let mut round =
-            Round { runner, files: workspace.clone(), patience, budget: RESTART_BUDGET, run: TestRun::default() };
         if selection.is_empty() {
-            return Ok(round.run);
+            return Ok(TestRun::default());
         }
-        runner.equip(self.store, &mut round.files, &self.nonce)?;
-        round.run.aborted = self.refresh(&round.files).await?;
+        let mut files = workspace.clone();
+        runner.equip(self.store, &mut files, &self.nonce)?;
+        let run = TestRun { aborted: self.refresh(&files).await?, ..TestRun::default() };
+        let mut round = Round { runner, tree: files.digest(), files, patience, budget: RESTART_BUDGET, run };
         let mut batches = if round.run.aborted.is_none() { runner.batches(selection) } else { Vec::new() };
         if let Some(compiler) = runner.compiler() {
             batches = self.compile(compiler, batches, &mut round).await?;
@@ -86,34 +91,43 @@ impl<'a> Bench<'a> {
         Ok(failed.map(|it| Outcome { message: format!("error: a setup command failed: {}", it.message), ..it }))
     }
 
-    /// Builds all at once. One failure can stop that, so what is missing then gets a build of its own.
+    /// Returns the batches that have a program.
     async fn compile(
         &mut self,
         compiler: &dyn Compiler,
         batches: Vec<Batch>,
         round: &mut Round<'_>,
     ) -> Result<Vec<Batch>> {
-        let patience = round.patience.build;
-        let mut build = async |batches: &[&Batch], run: &mut TestRun| -> Result<Finished> {
-            let mut command = compiler.build(batches);
-            (command.deadline, command.silence) = (patience, patience);
+        let key = |batch: &Batch| (round.tree, batch.part().to_owned());
+        let due: Vec<_> = batches.iter().filter(|batch| !self.built.contains_key(&key(batch))).collect();
+        let mut results = HashMap::new();
+        // One failure can stop a joint build, so what is missing after it gets a build of its own.
+        let mut attempts = if due.is_empty() { Vec::new() } else { vec![due] };
+        while let Some(together) = attempts.pop() {
+            let mut command = compiler.build(&together);
+            (command.deadline, command.silence) = (round.patience.build, round.patience.build);
             let finished = self.sandbox.run(command).await?;
-            run.pace.build_millis += finished.elapsed.as_millis() as u64;
-            Ok(finished)
-        };
-        let (together, is_alone) = (build(&Vec::from_iter(&batches), &mut round.run).await?, batches.len() == 1);
-        let mut built = Vec::new();
-        for batch in batches {
-            let is_settled =
-                is_alone || together.exit == Exit::TimedOut || compiler.program(&batch, &together).is_some();
-            let alone = if is_settled { None } else { Some(build(&[&batch], &mut round.run).await?) };
-            let finished = alone.as_ref().unwrap_or(&together);
-            match compiler.program(&batch, finished) {
-                Some(program) => built.push(Batch { program, ..batch }),
-                None => round.abandon(&batch, outcome_of(finished, false)),
+            round.run.pace.build_millis += finished.elapsed.as_millis() as u64;
+            for batch in &together {
+                match compiler.program(batch, &finished) {
+                    None if together.len() > 1 && finished.exit != Exit::TimedOut => attempts.push(vec![batch]),
+                    program => drop(results.insert(key(batch), program.ok_or_else(|| outcome_of(&finished, false)))),
+                }
             }
         }
-        Ok(built)
+        let mut ready = Vec::new();
+        for batch in batches {
+            let key = (round.tree, batch.part().to_owned());
+            let result = results.remove(&key).unwrap_or_else(|| self.built[&key].clone());
+            if result.as_ref().err().is_none_or(|failure| failure.status == Status::Failed) {
+                self.built.insert(key, result.clone());
+            }
+            match result {
+                Ok(program) => ready.push(Batch { program, ..batch }),
+                Err(failure) => round.abandon(&batch, failure),
+            }
+        }
+        Ok(ready)
     }
 
     async fn run_batch(&mut self, mut batch: Batch, round: &mut Round<'_>) -> Result<()> {

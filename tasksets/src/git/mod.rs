@@ -86,8 +86,6 @@ fn without_credentials(url: &str) -> String {
 }
 
 fn open(root: &Path) -> Result<git2::Repository> {
-    // Git does not hash what it reads either, and that would be much of a scan's time.
-    git2::opts::strict_hash_verification(false);
     let repository = git2::Repository::open(root).map_err(cannot_open(root))?;
     // Diffs consult the index for attributes, and libgit2 cannot read a sparse or split one.
     repository.set_index(&mut Index::new_ext(repository.object_format())?)?;

@@ -53,12 +53,11 @@ impl Selection {
     /// One batch for each `part` that its units are in.
     pub fn batches_by(self, part: fn(&str) -> &str) -> Vec<Batch> {
         let mut parts = BTreeMap::<_, Self>::new();
-        let kinds: [(_, fn(&mut Self) -> &mut BTreeSet<String>); 3] =
-            [(&self.units, |it| &mut it.units), (&self.tests, |it| &mut it.tests), (&self.except, |it| &mut it.except)];
-        for (names, field) in kinds {
-            for name in names {
-                field(parts.entry(part(unit_of(name))).or_default()).insert(name.clone());
-            }
+        for name in self.units.iter().chain(&self.tests).chain(&self.except) {
+            let of_part = parts.entry(part(unit_of(name))).or_default();
+            of_part.units.extend(self.units.get(name).cloned());
+            of_part.tests.extend(self.tests.get(name).cloned());
+            of_part.except.extend(self.except.get(name).cloned());
         }
         let parts = parts.into_iter().filter(|(_, selection)| !selection.is_empty());
         parts.map(|(part, selection)| Batch { part: Some(part.into()), ..Batch::of(selection) }).collect()

@@ -12,8 +12,14 @@ const LEAVES: &str = "assignment assignment_expression associated_type const_ite
                       function_signature_item generator_function_declaration macro_definition method_declaration \
                       method_definition method_elem method_signature property_signature public_field_definition \
                       static_item type_alias type_alias_declaration type_item var_spec variable_declarator";
-/// These follow a keyword that belongs to their parent.
-const AFTER_KEYWORD: [&str; 5] = ["const_spec", "type_alias", "type_spec", "var_spec", "variable_declarator"];
+/// The text of these lacks their keyword, which may stand before a whole group.
+const KEYWORDS: [(&str, &str); 5] = [
+    ("const_spec", "const"),
+    ("type_alias", "type"),
+    ("type_spec", "type"),
+    ("var_spec", "var"),
+    ("variable_declarator", "const"),
+];
 const DEEPEST: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -80,14 +86,7 @@ fn signature(node: Node, code: &str, is_scope: bool) -> String {
             let decorators = code.get(parent.start_byte()..node.start_byte()).unwrap_or_default();
             decorators.split_whitespace().filter(|it| it.starts_with('@') && !it.contains('(')).collect()
         }
-        Some(parent) if AFTER_KEYWORD.contains(&node.kind()) => code
-            .get(parent.byte_range())
-            .unwrap_or_default()
-            .split_whitespace()
-            .take(1)
-            .filter(|it| *it != "(")
-            .collect(),
-        _ => Vec::new(),
+        _ => Vec::from_iter(KEYWORDS.iter().filter(|(kind, _)| *kind == node.kind()).map(|(_, keyword)| *keyword)),
     };
     let words: Vec<_> = before.into_iter().chain(text.split_whitespace()).collect();
     words.join(" ").replace("( ", "(").replace(", )", ")").trim_end_matches([' ', '=', ':', ';', ',']).to_owned()

@@ -149,8 +149,10 @@ impl Ladder<'_> {
             let package = Some(&*split.project.folder).filter(|it| !it.is_empty()).unwrap_or("the root");
             trial.reasons.push(format!("{} tests in {package}", split.project.runner()));
             trial.reasons.extend(rung.file.iter().map(|file| format!("commands from {file}")));
-            let is_relevant = |reason: &&String| {
-                if reason.starts_with("toolchain") { config.image.is_none() } else { dependencies != AsItStands }
+            let is_relevant = |reason: &&String| match reason.split(' ').next() {
+                Some("toolchain") => config.image.is_none(),
+                Some("versions") => dependencies == OfTheirDay,
+                _ => dependencies != AsItStands,
             };
             trial.reasons.extend(needs.reasons.iter().filter(is_relevant).cloned());
 

@@ -67,6 +67,12 @@ fn detect(outcome: Package, base: Package) -> Result<Needs> {
     if (UNITTEST.detect)(outcome)?.is_none() {
         wanted.insert("pytest".into());
     }
+    // Projects leave time zones to the system, and a slim image has none.
+    for path in outcome.paths().filter(|path| LANGUAGE.has(path)) {
+        if outcome.text(path)?.is_some_and(|text| text.contains("import zoneinfo") || text.contains("from zoneinfo")) {
+            wanted.insert("tzdata".into());
+        }
+    }
 
     let mut needs = Needs { pinning: Pinning::Open, ..Needs::default() };
     needs.choose_toolchain("python", version(outcome)?, DEFAULT_VERSION);
