@@ -6,7 +6,7 @@ use std::pin::Pin;
 
 use anyhow::Result;
 use bollard::container::LogOutput;
-use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, ResourcesUlimits};
+use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig};
 use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions};
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -93,7 +93,6 @@ fn sealed(image: String, limits: Limits) -> ContainerCreateBody {
         memory: Some(memory),
         memory_swap: Some(memory),
         pids_limit: Some(limits.processes.into()),
-        ulimits: Some(vec![ResourcesUlimits { name: Some("core".into()), soft: Some(0), hard: Some(0) }]),
         // So that a command which fills its disk hits its own limit, not the engine's.
         tmpfs: Some(HashMap::from([
             in_memory(ROOT, "755", 2),

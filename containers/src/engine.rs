@@ -122,8 +122,13 @@ impl Engine {
     /// What this misses, the next run reaps.
     pub(crate) async fn remove(&self, container: String) {
         let options = RemoveContainerOptions { force: true, v: true, link: false };
-        if let Ok(client) = self.client().await {
-            let _ = client.remove_container(&container, Some(options)).await;
+        let Ok(client) = self.client().await else { return };
+        // Podman fails to remove a container that ends by itself just then.
+        for _ in 0..3 {
+            match client.remove_container(&container, Some(options.clone())).await {
+                Err(DockerError::DockerResponseServerError { status_code: 500, .. }) => {}
+                _ => break,
+            }
         }
     }
 

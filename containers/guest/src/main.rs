@@ -28,6 +28,7 @@ fn main() -> ExitCode {
         eprintln!("this program runs only as PID 1 of a retro sandbox");
         return ExitCode::FAILURE;
     }
+    sys::forbid_core_files();
     let (mut host, mut files, mut runner) = (Stream::new(), Files::new(), Runner::default());
     loop {
         let request = host.receive();

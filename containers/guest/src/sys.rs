@@ -10,6 +10,7 @@ use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
 const POLLIN: c_short = 1;
+const RLIMIT_CORE: c_int = 4;
 const SIGKILL: c_int = 9;
 const SIGCONT: c_int = 18;
 const WNOHANG: c_int = 1;
@@ -29,6 +30,7 @@ unsafe extern "C" {
     fn poll(fds: *mut PollFd, count: c_ulong, millis: c_int) -> c_int;
     safe fn waitpid(pid: c_int, status: &mut c_int, options: c_int) -> c_int;
     safe fn kill(pid: c_int, signal: c_int) -> c_int;
+    safe fn setrlimit(resource: c_int, limits: &[c_ulong; 2]) -> c_int;
     fn dup2(from: c_int, to: c_int) -> c_int;
 }
 
@@ -50,6 +52,11 @@ pub fn reap(child: u32, or_stopped: bool) -> Option<ExitStatus> {
             _ => {}
         }
     }
+}
+
+/// The engine could do this, but Podman drops its own settings for all limits when it is given one.
+pub fn forbid_core_files() {
+    setrlimit(RLIMIT_CORE, &[0, 0]);
 }
 
 pub fn resume(child: u32) {

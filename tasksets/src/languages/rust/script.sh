@@ -68,6 +68,8 @@ install() {
         /opt/retro/vendor >"$TMPDIR/config.toml"
     mv "$TMPDIR/config.toml" /.cargo/config.toml
     rm -f "$CARGO_HOME/config.toml"
+    # Cargo needs the manifests of crates for Windows, but not their hundreds of megabytes.
+    rm -rf /opt/retro/vendor/windows*/lib /opt/retro/vendor/windows*/src/Windows /opt/retro/vendor/winapi-*-windows-*/lib
     # Each package by itself, as its tests are built. One that fails here fails there, and says why.
     while read -r folder; do
         (cd "outcome/$folder" && cargo test --offline --no-run --lib) || true
