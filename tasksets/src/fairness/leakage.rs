@@ -32,6 +32,9 @@ impl<'a> Lint<'a> {
         for file in &commit.sources {
             let stated = file.after.definitions().into_iter().filter(|it| lint.needed.contains(&*it.name));
             let signatures: Vec<_> = stated.map(|it| tokens(&it.signature).join(" ")).collect();
+            // A keyword such as `continue` tells nothing, even alone on its line.
+            let mut own: BTreeSet<_> = file.added_names().map(|node| file.after.text_of(node)).collect();
+            own.extend(file.added_strings().flat_map(words));
             for line in file.added_code() {
                 let words = words(&line);
                 let is_signature = signatures.iter().any(|it| it.contains(&tokens(&line).join(" ")));
@@ -39,7 +42,8 @@ impl<'a> Lint<'a> {
                     continue;
                 }
                 let runs = words.windows(words.len().clamp(SHORTEST_LINE, RUN));
-                let alone = words.windows(1).filter(|word| is_distinctive(word[0], words.len()));
+                let alone =
+                    words.windows(1).filter(|word| own.contains(word[0]) && is_distinctive(word[0], words.len()));
                 lint.telling.extend(
                     runs.chain(alone)
                         .map(|run| (tokens(&run.join(" ")), run.iter().map(|it| it.to_string()).collect())),

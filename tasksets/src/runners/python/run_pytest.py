@@ -87,7 +87,9 @@ class Plugin:
     def pytest_sessionfinish(self, session: Any, exitstatus: int) -> None:
         all_passed, some_failed, none_selected = 0, 1, 5
         if exitstatus in (all_passed, some_failed, none_selected):
-            self.report.say("finished", altered=sorted(altered_since(self.original) | self.foreign_hooks(session.config)))
+            self.report.say(
+                "finished", altered=sorted(altered_since(self.original) | self.foreign_hooks(session.config))
+            )
             # Threads that tests left behind would keep the process alive.
             os._exit(0)
 
