@@ -216,3 +216,19 @@ fn write_tar(files: Vec<LayerFile>, writer: impl io::Write) -> io::Result<()> {
     }
     io::Write::flush(&mut archive.into_inner()?)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn uploaded_files_belong_to_root_whoever_we_are() {
+        let mut bytes = Vec::new();
+        let kinds = [Kind::File, Kind::Executable, Kind::Symlink];
+        write_tar(kinds.map(|kind| LayerFile::new("a", kind, "b")).into(), &mut bytes).unwrap();
+        let owner =
+            |entry: io::Result<tar::Entry<_>>| entry.and_then(|it| Ok((it.header().uid()?, it.header().gid()?)));
+        let owners: io::Result<Vec<_>> = tar::Archive::new(&*bytes).entries().unwrap().map(owner).collect();
+        assert_eq!(owners.unwrap(), [(0, 0); 3]);
+    }
+}

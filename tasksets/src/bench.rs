@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use retro_containers::{Blueprint, Engine, Exit, Files, Finished, Sandbox};
+use retro_containers::{Blueprint, Engine, Exit, Files, Finished, Sandbox, Wrecked};
 use retro_store::{Digest, Store};
 
 use crate::runners::{Batch, Compiler, Selection, Status, TestRunner};
@@ -12,6 +12,9 @@ use crate::suite::{Outcome, Patience, TestRun};
 /// A run is given up after five hangs or twenty-five crashes.
 const RESTART_BUDGET: u32 = 25;
 const HANG_COST: u32 = 5;
+
+const OUT_OF_ROOM: [&str; 4] =
+    ["No space left on device", "no space left on device", "SIGKILL: kill", "signal: killed"];
 
 /// A sandbox that runs tests, each time in a fresh tree.
 pub(crate) struct Bench<'a> {
@@ -107,6 +110,13 @@ impl<'a> Bench<'a> {
             let mut command = compiler.build(&together);
             (command.deadline, command.silence) = (round.patience.build, round.patience.build);
             let finished = self.sandbox.run(command).await?;
+            // Such a failure says nothing of the code, and would pass for a test that does not compile.
+            let said = String::from_utf8_lossy(&finished.stderr);
+            if let Some(sign) = OUT_OF_ROOM.iter().find(|sign| said.contains(**sign)) {
+                return Err(
+                    Wrecked(format!("the build ended with \"{sign}\"; it needs a larger sandbox.memory_mb")).into()
+                );
+            }
             round.run.pace.build_millis += finished.elapsed.as_millis() as u64;
             for batch in &together {
                 match compiler.program(batch, &finished) {

@@ -56,5 +56,5 @@ with tempfile.TemporaryDirectory() as scratch:
         )
         for number in range(ROUNDS)
     ]
-    ours, theirs = map(statistics.median, zip(*rounds))
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     print(f"select: {ours:.2f} s against {theirs:.2f} s, ratio {ours / theirs:.2f}")

@@ -1,4 +1,4 @@
-//! Engines as they come: faults 23 to 25, 27 and 28. Fault 24 is also a unit test of the layers.
+//! Engines as they come: faults 23, 25, 27 and 28. Fault 24 is a unit test of the layers.
 
 use retro_test_support::*;
 use serde_json::json;

@@ -1,6 +1,6 @@
 """Checks that an image has the runner, and reports on descriptor 3 where it holds a copy of the project.
 
-The arguments are the runner and the project's modules. This runs as the agent will, so it finds what the agent could read.
+The arguments are the runner and the project's modules.
 """
 
 from __future__ import annotations

@@ -51,7 +51,8 @@ def load(path: str) -> unittest.TestSuite:
         name = f"{package}.{name}"
     if folder not in sys.path:
         sys.path.insert(0, folder)
-    if not getattr(sys.modules.get(name), "__file__", WORKSPACE + path) == WORKSPACE + path:
+    # Two folders may each have a file of this name.
+    if getattr(sys.modules.get(name), "__file__", WORKSPACE + path) != WORKSPACE + path:
         del sys.modules[name]
     return unittest.defaultTestLoader.loadTestsFromModule(importlib.import_module(name))
 
