@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use git2::{Blob, DiffFindOptions, DiffOptions, Oid, Patch, Tree};
+use git2::{DiffFindOptions, DiffOptions, Oid, Patch, Tree};
 use jiff::Timestamp;
 
 use super::{Repo, cannot_read, open};
@@ -123,10 +123,16 @@ impl Change<'_> {
         for (_, sides) in self.files.iter().filter(|_| self.files.len() <= most_files) {
             let blob = |(mode, id)| (mode != SUBMODULE).then(|| self.repository.find_blob(id));
             let [old, new] = sides.map(|side| side.and_then(blob).transpose());
-            let blobs = [old?, new?];
-            let [old, new] = blobs.each_ref().map(|blob| blob.as_ref().map_or(&[][..], Blob::content));
-            let patch = Patch::from_buffers(old, None, new, None, Some(DiffOptions::new().context_lines(0)))?;
-            lines += patch.line_stats().map(|(_, added, removed)| added + removed)?;
+            lines += match (old?, new?) {
+                (Some(old), Some(new)) => {
+                    let patch = Patch::from_blobs(&old, None, &new, None, Some(DiffOptions::new().context_lines(0)))?;
+                    patch.line_stats().map(|(_, added, removed)| added + removed)?
+                }
+                (old, new) => {
+                    let text = old.or(new).filter(|blob| !blob.is_binary());
+                    text.map_or(0, |blob| blob.content().split_inclusive(|byte| *byte == b'\n').count())
+                }
+            };
         }
         Ok((self.files.len(), lines))
     }

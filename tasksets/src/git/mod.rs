@@ -7,6 +7,7 @@ mod patch;
 mod snapshot;
 
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 
 use anyhow::{Result, anyhow, bail};
 use git2::{ErrorCode, Index};
@@ -35,6 +36,7 @@ pub struct Repo {
 impl Repo {
     /// The repository that `path` is in.
     pub fn discover(path: &Path) -> Result<Self> {
+        trust_object_ids();
         let repository = git2::Repository::discover(path).map_err(cannot_open(path))?;
         let root: PathBuf = repository.workdir().unwrap_or(repository.path()).components().collect();
         let Some(location) = root.to_str() else {
@@ -85,7 +87,16 @@ fn without_credentials(url: &str) -> String {
     format!("{scheme}{}", &rest[host..])
 }
 
+/// Git does not hash what it reads either, and that would be much of a scan's time. Inflating checks a sum.
+#[expect(unsafe_code)]
+fn trust_object_ids() {
+    static ONCE: Once = Once::new();
+    // SAFETY: every use of a repository's objects starts with this call, so no other thread reads the option yet.
+    ONCE.call_once(|| unsafe { git2::opts::strict_hash_verification(false) });
+}
+
 fn open(root: &Path) -> Result<git2::Repository> {
+    trust_object_ids();
     let repository = git2::Repository::open(root).map_err(cannot_open(root))?;
     // Diffs consult the index for attributes, and libgit2 cannot read a sparse or split one.
     repository.set_index(&mut Index::new_ext(repository.object_format())?)?;

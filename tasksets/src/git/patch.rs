@@ -16,6 +16,7 @@ pub fn patch(store: &Store, base: &Snapshot, changes: &Changes) -> Result<Vec<u8
     let after = before.clone().with(changes);
     let changes = before.changes_to(&after);
 
+    super::trust_object_ids();
     let odb = Odb::new_ext(format_of(&base.sha))?;
     odb.add_new_mempack_backend(1)?;
     let repository = Repository::from_odb(odb)?;

@@ -14,7 +14,7 @@ pub(crate) enum Step {
     Began {
         subject: String,
     },
-    /// It is to blame no longer.
+    /// Undoes a `Began`.
     Left {
         subject: String,
     },
