@@ -88,7 +88,7 @@ impl Outline {
 /// The tests of a source file, and the rest of it.
 pub fn divide(path: &str, text: &str) -> Option<(String, String)> {
     let ranges: Vec<_> =
-        Outline::of(Some(text).filter(|_| path.ends_with(".rs"))?).items.into_iter().map(|it| it.range).collect();
+        Outline::of(path.ends_with(".rs").then_some(text)?).items.into_iter().map(|it| it.range).collect();
     let tests = ranges.iter().map(|range| format!("{}\n", &text[range.clone()])).collect();
     Some((tests, edited(text.into(), ranges.into_iter().map(|range| (range, String::new())).collect())))
 }

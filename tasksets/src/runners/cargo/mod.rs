@@ -162,7 +162,7 @@ impl TestRunner for Cargo {
                     continue;
                 }
                 (_, "started" | "timeout") => {
-                    busy_with = Some(subject).filter(|_| text("name") != CANARY);
+                    busy_with = (text("name") != CANARY).then_some(subject);
                     continue;
                 }
                 (_, "ok") => Status::Passed,
