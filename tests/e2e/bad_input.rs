@@ -19,7 +19,7 @@ fn repositories_that_cannot_make_tasks() {
     world.commit("Start", &[("calc.py", BUGGY)]);
     world.commit("Make add return the sum", &[("calc.py", FIXED)]);
     without_engine(&world, "benchmark repo calc --agent noop")
-        .fails("has no tests of a known runner", "code and its pytest tests");
+        .fails("has no tests of a known runner", "code and its tests");
     world.run("--agent noop").fails("has no tasks", "taskset show");
 }
 

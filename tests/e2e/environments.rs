@@ -85,7 +85,9 @@ fn a_dev_container_is_built_offline_unless_both_network_flags_are_given() {
     let container = r#"{ // With a comment.
         "build": {"dockerfile": "Dockerfile", "context": ".."},
         "customizations": {"retro-task-scorer": {"setup": [["cp", "/mark", "."]], "smoke": [["true"]],}}}"#;
-    let dockerfile = format!("FROM {}\nCOPY pyproject.toml /mark\nRUN test -e /sys/class/net/eth0", *IMAGE);
+    // The time keeps the builder from answering out of its cache.
+    let step = format!("test -e /sys/class/net/eth0 # {:?}", std::time::SystemTime::now());
+    let dockerfile = format!("FROM {}\nCOPY pyproject.toml /mark\nRUN {step}", *IMAGE);
     let (world, _) =
         needing_mark(&[(".devcontainer/devcontainer.json", container), (".devcontainer/Dockerfile", &dockerfile)]);
     let base_image = format!("--base-image {}", *IMAGE);

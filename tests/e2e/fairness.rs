@@ -27,13 +27,22 @@ fn a_name_that_the_tests_need_is_stated_without_its_body() {
     assert_eq!((flags(&task), &task["stated_names"]), (vec![], &json!(["halve"])));
 }
 
+#[test]
+fn an_errors_text_is_stated_and_still_flagged() {
+    let added = "def check(n):\n    raise ValueError(f'{n} is out '\n        'of range')";
+    let check = "import pytest; pytest.raises(ValueError, calc.check, 1).match('is out of range')";
+    let (_, task) = task("Add check", added, check);
+    assert_eq!(task["prompt"], "Add check\n\nThe tests expect these error texts:\n\n    f'{n} is out ' 'of range'");
+    assert_eq!(flags(&task), ["unstated_literal"]);
+}
+
 /// Fault 12.
 #[test]
-fn a_name_or_a_message_that_cannot_be_stated_is_flagged() {
+fn a_name_with_no_signature_and_an_exact_text_are_flagged() {
     let added = "class Meter:\n    def __init__(self):\n        self.tick_count = f'no ticks since {0}'";
     let (world, task) = task("Add Meter", added, "assert calc.Meter().tick_count == 'no ticks since 0'");
     assert_eq!(flags(&task), ["unstated_name", "unstated_literal"]);
-    assert_has(&task["flags"].to_string(), "tick_count");
+    assert_eq!(task["prompt"], "Add Meter\n\nThe tests use these new names:\n\n    tick_count");
 
     world.commit_fix(&[(CALC, &format!("{FIXED}\n\n{added}\n"))]);
     world.build().ok();

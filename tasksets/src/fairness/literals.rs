@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use regex::Regex;
+use tree_sitter::Node;
 
 use super::commit::{Commit, File};
 
@@ -15,18 +16,50 @@ static GAP: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"\$?\{[^}]*\}|%(\(\w+\))?[-+#.\d]*[a-zA-Z]|\\[nrtdsw][*+]?|\.[*+]\??|^\^|\$$|\n").expect("it is valid")
 });
 
-pub fn unstated(commit: &Commit, prompt: &str) -> Vec<String> {
-    let (written, expected) = (fragments(&commit.sources), fragments(&commit.tests));
-    let shared = written.iter().flat_map(|ours| {
-        let overlapping = expected.iter().filter(move |theirs| theirs.contains(&**ours) || ours.contains(&**theirs));
-        overlapping.map(move |theirs| if theirs.len() < ours.len() { theirs } else { ours })
-    });
-    let is_unstated = |text: &&String| !prompt.contains(&**text) && !commit.base_has(text);
-    BTreeSet::from_iter(shared).into_iter().filter(is_unstated).map(|text| format!("{text:?}")).collect()
+/// What comes before a text that is an error's message or code.
+static ERROR: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new("(?i)raise|throw|err|exception|panic|warn|abort|assert|msg|message").expect("it is valid")
+});
+
+#[derive(Default)]
+pub struct Unstated {
+    pub texts: BTreeSet<String>,
+    /// Those that are an error's, as the source writes them. Any other text may be the answer itself.
+    pub messages: Vec<String>,
 }
 
-fn fragments(files: &[File]) -> BTreeSet<String> {
-    let parts = files.iter().flat_map(File::added_strings).flat_map(|text| GAP.split(text));
-    let parts = parts.map(|part| part.replace('\\', "").trim_matches(|c: char| !c.is_alphanumeric()).to_owned());
+pub fn unstated(commit: &Commit, prompt: &str) -> Unstated {
+    let expected: BTreeSet<_> = commit.tests.iter().flat_map(File::added_strings).flat_map(fragments).collect();
+    let mut found = Unstated::default();
+    for file in &commit.sources {
+        for (node, text) in file.after.strings(file.after.root()).filter(|(node, _)| file.is_added(*node)) {
+            let written = fragments(text);
+            let shared = written.iter().flat_map(|ours| {
+                let overlapping =
+                    expected.iter().filter(move |theirs| theirs.contains(&**ours) || ours.contains(&**theirs));
+                overlapping.map(move |theirs| if theirs.len() < ours.len() { theirs } else { ours })
+            });
+            let new: Vec<_> = shared.filter(|text| !prompt.contains(&**text) && !commit.base_has(text)).collect();
+            let message = message_around(file, node).filter(|it| !new.is_empty() && !found.messages.contains(it));
+            found.messages.extend(message);
+            found.texts.extend(new.into_iter().map(|text| format!("{text:?}")));
+        }
+    }
+    found
+}
+
+fn message_around(file: &File, literal: Node) -> Option<String> {
+    let outward = |node| std::iter::successors(Some(node), Node::parent);
+    let is_joint =
+        |node: &Node| node.kind() == "concatenated_string" || node.child(1).is_some_and(|it| it.kind() == "+");
+    let whole = outward(literal).skip(1).take_while(is_joint).last().unwrap_or(literal);
+    let statement = outward(whole).take_while(|it| !it.kind().contains("block") && it.parent().is_some()).last()?;
+    let before = file.after.text.get(statement.start_byte()..whole.start_byte())?;
+    ERROR.is_match(before).then(|| Vec::from_iter(file.after.text_of(whole).split_whitespace()).join(" "))
+}
+
+fn fragments(text: &str) -> Vec<String> {
+    let parts =
+        GAP.split(text).map(|part| part.replace('\\', "").trim_matches(|c: char| !c.is_alphanumeric()).to_owned());
     parts.filter(|part| part.chars().count() >= SHORTEST).collect()
 }

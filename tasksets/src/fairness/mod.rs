@@ -1,7 +1,7 @@
 //! Whether a good solution can pass a task's hidden tests, and whether its prompt gives the answer away.
 //!
-//! What can be mended is: a prompt gains the signatures that the tests need, and loses quoted solution code.
-//! The rest becomes a [`Flag`]. No task is rejected here.
+//! What can be mended is: a prompt gains the names and error texts that the tests need, and loses quoted solution code.
+//! What stays doubtful becomes a [`Flag`]. No task is rejected here.
 
 mod commit;
 mod interface;
@@ -64,22 +64,20 @@ pub fn review(store: &Store, split: &Split, scorer: &Scorer, message: &str) -> R
     let lint = leakage::Lint::of(&commit);
     let (message, removed_quotes) = lint.without_quotes(message);
     let interface = interface::needed(&commit, &message);
-    let prompt = format!("{message}{}", interface.text);
+    let mut prompt = format!("{message}{}", interface.text);
+    let (names, literals) = (interface::unstated(&commit, &prompt), literals::unstated(&commit, &prompt));
+    for (heading, items) in [("use these new names", &names), ("expect these error texts", &literals.messages)] {
+        if !items.is_empty() {
+            prompt += &format!("\n\nThe tests {heading}:\n\n    {}", items.join("\n    "));
+        }
+    }
 
     let flag = |kind, what: &str, found: Vec<String>| {
         (!found.is_empty()).then(|| Flag { kind, detail: format!("{what}: {}", some_of(found)) })
     };
     let flags = [
-        flag(
-            Doubt::UnstatedName,
-            "the tests use a new name that the prompt lacks",
-            interface::unstated(&commit, &prompt),
-        ),
-        flag(
-            Doubt::UnstatedLiteral,
-            "the tests demand new text that the prompt lacks",
-            literals::unstated(&commit, &prompt),
-        ),
+        flag(Doubt::UnstatedName, "the tests use a new name that the commit does not explain", names),
+        flag(Doubt::UnstatedLiteral, "the tests demand new text word for word", Vec::from_iter(literals.texts)),
         flag(Doubt::PromptLeak, "the prompt has words of the solution", lint.hits(&message)),
     ];
     let evidence =
