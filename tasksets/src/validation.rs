@@ -7,7 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use retro_containers::{Engine, Files, Wrecked};
+use futures_util::future::try_join_all;
+use retro_containers::{Blueprint, Engine, Files, Wrecked};
 use retro_store::Store;
 
 use crate::bench::Bench;
@@ -32,6 +33,9 @@ pub async fn validate(
         base: harness.workspace(store, &split.base.load(store)?)?,
         outcome: harness.workspace(store, &harness.reference)?,
         bench: Bench::open(engine, &environment.blueprint, store, &*harness.runner).await?,
+        engine,
+        store,
+        blueprint: &environment.blueprint,
         harness: &harness,
         unmeasured: if harness.runner.is_silent() { Patience { step: HOUR / 4, ..UNMEASURED } } else { UNMEASURED },
         deciding: BTreeSet::new(),
@@ -66,6 +70,9 @@ pub async fn validate(
 }
 
 struct Validation<'a> {
+    engine: &'a Engine,
+    store: &'a Store,
+    blueprint: &'a Blueprint,
     harness: &'a Harness,
     bench: Bench<'a>,
     unmeasured: Patience,
@@ -120,7 +127,9 @@ impl Validation<'_> {
         if self.deciding.is_empty() && changed.uncollected.values().any(|it| it.status != Status::Skipped) {
             return Ok(Err(nothing_decides(&changed)));
         }
-        let before = self.on_base(self.pace.patience(HANG_FLOOR)).await?;
+        let before =
+            self.bench.run(&self.base, Selection::tests(&self.deciding), self.pace.patience(HANG_FLOOR)).await?;
+        self.note_hangs(&before);
         self.deciding.retain(|test| fails(&before, test));
 
         let with_tests: BTreeSet<_> = changed.tests.keys().map(|test| unit_of(test)).collect();
@@ -172,8 +181,22 @@ impl Validation<'_> {
     /// Runs the deciding tests alone: once on the outcome, and once on the base for each of `floors`.
     async fn repeat<const N: usize>(&mut self, floors: [Duration; N]) -> Result<()> {
         self.on_outcome(Selection::tests(&self.deciding)).await?;
-        for floor in floors {
-            let run = self.on_base(self.pace.patience(floor)).await?;
+        let patiences = floors.map(|floor| self.pace.patience(floor));
+        let mut runs = Vec::new();
+        if self.base_hangs {
+            // These runs mostly wait, so they do that side by side.
+            let Self { engine, store, blueprint, harness, ref base, ref deciding, .. } = *self;
+            let apart = |patience| async move {
+                let mut bench = Bench::open(engine, blueprint, store, &*harness.runner).await?;
+                bench.run(base, Selection::tests(deciding), patience).await
+            };
+            runs = try_join_all(patiences.map(apart)).await?;
+        }
+        for patience in &patiences[runs.len()..] {
+            runs.push(self.bench.run(&self.base, Selection::tests(&self.deciding), *patience).await?);
+        }
+        for run in runs {
+            self.note_hangs(&run);
             for test in self.deciding.extract_if(.., |test| !fails(&run, test)) {
                 let reason = format!("failed on the base, and then {}", run.outcome(&test).status.verb());
                 self.left_out.insert(test, reason);
@@ -182,10 +205,8 @@ impl Validation<'_> {
         Ok(())
     }
 
-    async fn on_base(&mut self, patience: Patience) -> Result<TestRun> {
-        let run = self.bench.run(&self.base, Selection::tests(&self.deciding), patience).await?;
-        self.base_hangs = self.deciding.iter().any(|test| run.outcome(test).status == Status::Hung);
-        Ok(run)
+    fn note_hangs(&mut self, on_base: &TestRun) {
+        self.base_hangs = self.deciding.iter().any(|test| on_base.outcome(test).status == Status::Hung);
     }
 
     /// Leaves out any test whose status differs from an earlier run's.
