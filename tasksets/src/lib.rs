@@ -70,6 +70,11 @@ pub(crate) fn gist(message: &str) -> &str {
     lines().find(tells).or(lines().next()).unwrap_or_default()
 }
 
+/// A variant as files spell it.
+fn stored_name(variant: impl serde::Serialize) -> String {
+    serde_json::to_value(variant).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+}
+
 /// Names the first few items and counts the rest.
 pub fn some_of(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     const SHOWN: usize = 3;

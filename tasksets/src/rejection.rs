@@ -39,7 +39,7 @@ impl Code {
     }
 
     pub fn name(self) -> String {
-        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+        crate::stored_name(self)
     }
 
     /// What the code says of a source, and what the user can do about it.

@@ -8,16 +8,13 @@ use retro_store::{Store, TreeId};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Config;
 use super::config::DockerBuild;
+use super::{Config, pattern};
 use crate::package::{Package, entries, folder_of, join};
 use crate::{Code, Verdict};
 
 const DEFAULT_WORKDIR: &str = "/workspace/repo";
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("it is valid")
-}
 static TESTS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"\b(pytest|unittest|tox|nox|jest|mocha|vitest|nextest|ctest|rspec|tests?|run[-_]tests?)\b")
 });

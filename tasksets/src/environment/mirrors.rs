@@ -8,6 +8,7 @@ use retro_containers::{Command, Files, HOME};
 use retro_store::Digest;
 
 use super::config::SECRET_NAME;
+use super::pattern;
 use crate::languages::{LANGUAGES, Language};
 
 /// Each names a bundle of certificates to some installer.
@@ -28,9 +29,6 @@ const CARGO_TABLES: [&str; 2] = ["registries", "source"];
 /// A shorter secret could be in any package by chance.
 const SHORTEST_TELLING: usize = 12;
 
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("it is valid")
-}
 static CERTIFICATE_SETTING: LazyLock<Regex> =
     LazyLock::new(|| pattern(r#"(?m)^\s*(?:cert|cafile|cainfo)\s*=\s*"?([^"\r\n]+)"#));
 static REFERENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$\{(\w+)"));

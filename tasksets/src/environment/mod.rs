@@ -15,6 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use regex::Regex;
 use retro_containers::{Blueprint, Command, Engine, Exit, Files, HOME, Image, Limits, Sandbox, WORKSPACE};
 use retro_store::Store;
 use serde::{Deserialize, Serialize};
@@ -117,6 +118,10 @@ impl Environment {
         blueprint.mask.hide.extend(self.vendored.iter().cloned());
         blueprint
     }
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(text).expect("it is valid")
 }
 
 /// Adds the language's script to `files`, and returns the command that calls one of its functions.

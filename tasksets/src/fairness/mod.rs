@@ -54,7 +54,7 @@ pub struct Review {
 
 impl Doubt {
     pub fn name(self) -> String {
-        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
+        crate::stored_name(self)
     }
 }
 
