@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod output;
 mod progress;
+mod schedule;
 mod session;
 mod settings;
 mod views;
@@ -26,8 +27,16 @@ impl Exit {
     }
 }
 
+fn main() {
+    // Before anything can print or fail: a hook does neither, whatever its arguments.
+    if Vec::from_iter(std::env::args_os()).array_windows().any(|words| *words == ["capture", "hook"]) {
+        return commands::hook();
+    }
+    run();
+}
+
 #[tokio::main]
-async fn main() {
+async fn run() {
     let exit = commands::run(cli::Cli::parse()).await.unwrap_or_else(|error| {
         if error.downcast_ref() == Some(&Failure::Stopped) {
             output::note("Interrupted. Finished work is kept, and the same command continues from here.");

@@ -13,6 +13,8 @@ use crate::output;
 
 const TICK: Duration = Duration::from_millis(200);
 const MOST_JOBS_SHOWN: usize = 12;
+/// Among this many, a cheap job is gone before its line could be read.
+const MANY_JOBS: u64 = 100;
 
 pub struct Progress {
     screen: MultiProgress,
@@ -60,7 +62,8 @@ impl Observer for Progress {
     fn update(&self, events: &[Event], counts: Counts) {
         for event in events {
             match event {
-                Event::Started { job, .. } => self.start(job),
+                Event::Started { job, costly } if *costly || counts.total() < MANY_JOBS => self.start(job),
+                Event::Started { .. } => {}
                 Event::Finished { job, costly, millis } => {
                     self.end(job);
                     if self.screen.is_hidden() && (*costly || *millis >= 1000) {

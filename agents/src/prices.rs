@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::iter::Sum;
+use std::ops::AddAssign;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -27,22 +28,49 @@ impl Usage {
     pub fn total(&self) -> u64 {
         self.prompt() + self.output
     }
+
+    /// What it has more than `other`.
+    pub(crate) fn beyond(&self, other: &Self) -> Self {
+        self.combine(other, u64::saturating_sub)
+    }
+
+    fn combine(&self, other: &Self, by: fn(u64, u64) -> u64) -> Self {
+        Self {
+            input: by(self.input, other.input),
+            output: by(self.output, other.output),
+            cache_read: by(self.cache_read, other.cache_read),
+            cache_write: by(self.cache_write, other.cache_write),
+            cache_write_1h: by(self.cache_write_1h, other.cache_write_1h),
+        }
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        *self = self.combine(&other, u64::saturating_add);
+    }
 }
 
 impl Sum for Usage {
     fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
-        all.fold(Self::default(), |a, b| Self {
-            input: a.input + b.input,
-            output: a.output + b.output,
-            cache_read: a.cache_read + b.cache_read,
-            cache_write: a.cache_write + b.cache_write,
-            cache_write_1h: a.cache_write_1h + b.cache_write_1h,
-        })
+        all.fold(Self::default(), |a, b| a.combine(&b, u64::saturating_add))
     }
 }
 
+/// Where a cost comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    Exact,
+    /// The price of the model that it is a variant of.
+    Family,
+    /// What the host wrote down.
+    Embedded,
+    Unpriced,
+}
+
 /// In US dollars per million tokens. Cached tokens with no price of their own cost as much as input.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Price {
     input: Rate,
@@ -56,7 +84,7 @@ pub struct Price {
     long: Option<Box<Price>>,
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(try_from = "f64")]
 struct Rate(f64);
 
@@ -68,7 +96,7 @@ impl TryFrom<f64> for Rate {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Prices {
     pub as_of: String,
     models: BTreeMap<String, Price>,
@@ -82,17 +110,17 @@ impl Prices {
     }
 
     pub fn cost(&self, model: &str, usage: &Usage) -> Option<f64> {
-        let price = self.of(model)?;
-        let price = price.long.as_deref().filter(|long| usage.prompt() > long.above).unwrap_or(price);
-        let cache_write = price.cache_write.unwrap_or(price.input);
-        let parts = [
-            (usage.input, price.input),
-            (usage.output, price.output),
-            (usage.cache_read, price.cache_read.unwrap_or(price.input)),
-            (usage.cache_write.saturating_sub(usage.cache_write_1h), cache_write),
-            (usage.cache_write_1h, price.cache_write_1h.unwrap_or(cache_write)),
-        ];
-        Some(parts.iter().map(|(tokens, Rate(dollars))| *tokens as f64 * dollars).sum::<f64>() / 1e6)
+        Some(self.of(model)?.cost(usage, 1))
+    }
+
+    /// The price of a model as a log names it: with a provider, a variant, or dots for dashes.
+    pub fn nearest(&self, logged: &str) -> Option<(&Price, Basis)> {
+        const VARIANTS: [&str; 6] = ["[1m]", "-latest", "-preview", "-thinking", "-max", "-codex"];
+        let exact = self.of(logged).map(|price| (price, Basis::Exact));
+        let name = logged.rsplit('/').next()?.to_lowercase();
+        let name = if name.starts_with("claude") { name.replace('.', "-") } else { name };
+        let family = VARIANTS.iter().fold(&*name, |name, variant| name.trim_end_matches(variant));
+        exact.or_else(|| Some((self.of(&name).or(self.of(family))?, Basis::Family)))
     }
 
     pub fn knows(&self, model: &str) -> bool {
@@ -104,6 +132,22 @@ impl Prices {
         static DATE: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"-20[0-9]{2}-?[0-9]{2}-?[0-9]{2}$").expect("it is valid"));
         self.models.get(model).or_else(|| self.models.get(&*DATE.replace(model, "")))
+    }
+}
+
+impl Price {
+    /// Of `requests` that together used `usage`.
+    pub fn cost(&self, usage: &Usage, requests: u64) -> f64 {
+        let price = self.long.as_deref().filter(|long| usage.prompt() / requests.max(1) > long.above).unwrap_or(self);
+        let cache_write = price.cache_write.unwrap_or(price.input);
+        let parts = [
+            (usage.input, price.input),
+            (usage.output, price.output),
+            (usage.cache_read, price.cache_read.unwrap_or(price.input)),
+            (usage.cache_write.saturating_sub(usage.cache_write_1h), cache_write),
+            (usage.cache_write_1h, price.cache_write_1h.unwrap_or(cache_write)),
+        ];
+        parts.iter().map(|(tokens, Rate(dollars))| *tokens as f64 * dollars).sum::<f64>() / 1e6
     }
 }
 

@@ -36,7 +36,7 @@ pub trait Job: Send + Sync + 'static {
     }
 
     /// Whether a cached output still holds, for one that depends on more than its key can cover.
-    fn still_holds(_output: &Self::Output) -> bool {
+    fn still_holds(&self, _output: &Self::Output) -> bool {
         true
     }
 }

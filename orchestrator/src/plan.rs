@@ -101,7 +101,9 @@ impl Plan {
         let mut spec = Spec::default();
         job.describe(&mut spec);
         let key = Manifest::new((J::KIND, J::VERSION), &spec, &Default::default()).key;
-        Ok(kept::read(&self.store, key)?.and_then(|json| serde_json::from_str(&json).ok()).filter(J::still_holds))
+        Ok(kept::read(&self.store, key)?
+            .and_then(|json| serde_json::from_str(&json).ok())
+            .filter(|it| job.still_holds(it)))
     }
 
     pub fn store(&self) -> &Store {

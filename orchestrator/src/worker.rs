@@ -36,7 +36,7 @@ impl<J: Job> AnyJob for J {
     }
 
     fn revive(&self, json: String) -> Option<Product> {
-        let value = serde_json::from_str(&json).ok().filter(J::still_holds)?;
+        let value = serde_json::from_str(&json).ok().filter(|it| self.still_holds(it))?;
         Some(product::<J>(json, value))
     }
 }

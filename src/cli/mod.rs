@@ -1,6 +1,8 @@
 //! Commands and flags.
 
+pub mod archive;
 mod benchmark;
+pub mod catalog;
 mod environment;
 mod evaluation;
 
@@ -32,7 +34,7 @@ pub struct Global {
     /// The archive's folder [default: RETRO_ROOT, or ~/.local/share/retro/rollout-memory]
     #[arg(long, global = true, value_name = "DIR", display_order = 100)]
     pub root: Option<PathBuf>,
-    /// How many containers may run at once [default: the number of CPUs]
+    /// How many jobs and containers may run at once [default: the number of CPUs]
     #[arg(short, long, global = true, value_name = "N", display_order = 101)]
     pub jobs: Option<NonZeroUsize>,
     /// Print the result as JSON
@@ -45,10 +47,14 @@ pub enum Command {
     /// Turn commits into tasks, and score agents on them
     #[command(subcommand, after_help = "Example:\n  retro benchmark repo . --base-image app-dev --agent mine.json")]
     Benchmark(Box<Benchmark>),
+    #[command(flatten)]
+    Archive(archive::Archive),
+    #[command(flatten)]
+    Catalog(catalog::Catalog),
     /// See what is running and what ran
     #[command(subcommand, after_help = "Example:\n  retro jobs status")]
     Jobs(Jobs),
-    /// Check the engine, the disk and the archive
+    /// Check the engine, the disk, the archive and the hooks
     #[command(after_help = "Example:\n  retro doctor")]
     Doctor,
 }

@@ -1,5 +1,8 @@
 //! Results as text for people.
 
+pub mod archive;
+pub mod capture;
+pub mod catalog;
 mod checks;
 mod environments;
 mod forecast;
@@ -8,6 +11,10 @@ mod inspection;
 mod overview;
 mod results;
 mod runs;
+pub mod signals;
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 pub use checks::checks;
 pub use environments::environments;
@@ -17,6 +24,10 @@ pub use inspection::inspection;
 pub use overview::overview;
 pub use results::{comparison, results};
 pub use runs::runs;
+
+pub fn local_time(at: Timestamp) -> String {
+    TimeZone::system().to_datetime(at).strftime("%Y-%m-%d %H:%M").to_string()
+}
 
 /// With a blank line between them, and without the empty ones.
 fn paragraphs(parts: impl IntoIterator<Item = String>) -> String {

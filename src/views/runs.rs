@@ -1,12 +1,12 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use retro_orchestrator::{Counts, Run, RunState};
 use retro_reports::Table;
 use retro_reports::figures::{duration, shortened};
 use retro_tasksets::some_of;
 
+use super::local_time;
 use crate::output::{first_line, table};
 
 pub fn runs(runs: &[Run]) -> String {
@@ -25,7 +25,7 @@ fn row(run: &Run) -> Vec<String> {
     let mut row = vec![
         run.id.clone(),
         run.state.name().into(),
-        run.started_at.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M").to_string(),
+        local_time(run.started_at),
         duration(until.duration_since(run.started_at).abs().as_millis_f64()),
     ];
     row.extend([ran, cached, failed, running, pending].map(|count| count.to_string()));

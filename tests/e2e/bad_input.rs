@@ -107,7 +107,7 @@ fn doctor_gives_each_problem_its_fix() {
     let checks = world.retro("doctor --json").json();
     assert_eq!(
         list(&checks["checks"]).iter().map(|it| text(&it["name"])).collect::<Vec<_>>(),
-        ["engine", "disk", "archive"]
+        ["engine", "disk", "archive", "sync", "hooks", "hooks", "hooks", "capture"]
     );
     world.write("archive/store/ledger.sqlite", "not a database, but long enough to be read as one");
     let findings = without_engine(&world, "doctor").exits(1).stdout;

@@ -178,7 +178,7 @@ impl Job for Copy {
     }
 
     /// What the clone lacked may have been fetched since.
-    fn still_holds(bundle: &Self::Output) -> bool {
+    fn still_holds(&self, bundle: &Self::Output) -> bool {
         bundle.is_ok()
     }
 }

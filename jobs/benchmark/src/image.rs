@@ -35,7 +35,7 @@ impl Job for Pull {
         self.engine.pull(&self.name).await
     }
 
-    fn still_holds(_: &Image) -> bool {
+    fn still_holds(&self, _: &Image) -> bool {
         false
     }
 }

@@ -125,7 +125,7 @@ impl Job for Scan {
     }
 
     /// Objects that a partial clone lacked may have been fetched since.
-    fn still_holds(scan: &mining::Scan) -> bool {
+    fn still_holds(&self, scan: &mining::Scan) -> bool {
         scan.is_whole
     }
 }

@@ -1,6 +1,7 @@
 //! Results as tables and documents. A table is built once, for the terminal, Markdown and HTML alike.
 
 pub mod benchmark;
+pub mod extract;
 pub mod figures;
 mod templates;
 

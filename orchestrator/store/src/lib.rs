@@ -8,10 +8,12 @@ mod digest;
 mod error;
 mod objects;
 mod readable;
+mod staged;
 mod tree;
 
 pub use digest::{Digest, canonical_json};
 pub use error::{At, Error, Result};
 pub use objects::{Object, Store};
 pub use readable::{Folder, read_json};
+pub use staged::{Staged, replace_users_file};
 pub use tree::{Changes, Entry, Kind, Tree, TreeId};

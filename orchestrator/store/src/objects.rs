@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::{NamedTempFile, TempDir};
 
-use crate::{At, Digest, Error, Result, TreeId, canonical_json};
+use crate::{At, Digest, Error, Result, Staged, TreeId, canonical_json};
 
 /// No write takes this long, so an older staged file belongs to a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
@@ -95,15 +95,20 @@ impl Store {
         if fs::read(path).is_ok_and(|present| present == bytes) {
             return Ok(());
         }
-        place(self.stage(path, bytes)?, path)
+        self.stage_for(path, bytes)?.place(path)
     }
 
     /// Like [`Store::write`], and on disk by the time it returns.
     pub fn write_durably(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let staged = self.stage(path, bytes)?;
-        staged.as_file().sync_data().at(path)?;
-        place(staged, path)?;
+        let mut staged = self.stage_for(path, bytes)?;
+        staged.file().sync_data().at(path)?;
+        staged.place(path)?;
         path.parent().map_or(Ok(()), sync)
+    }
+
+    /// An empty file on the archive's file system.
+    pub fn stage(&self) -> Result<Staged> {
+        NamedTempFile::new_in(self.staging()).map(Staged).at(self.staging())
     }
 
     /// An empty folder on the archive's file system, removed when dropped.
@@ -137,9 +142,9 @@ impl Store {
         Ok(digests)
     }
 
-    fn stage(&self, destination: &Path, bytes: &[u8]) -> Result<NamedTempFile> {
-        let mut file = NamedTempFile::new_in(self.staging()).at(destination)?;
-        file.as_file_mut().write_all(bytes).at(destination)?;
+    fn stage_for(&self, destination: &Path, bytes: &[u8]) -> Result<Staged> {
+        let mut file = self.stage()?;
+        file.write_all(bytes).at(destination)?;
         Ok(file)
     }
 
@@ -151,15 +156,6 @@ impl Store {
         let name = digest.to_string();
         self.root.join("store/objects").join(&name[..2]).join(&name[2..])
     }
-}
-
-fn place(staged: NamedTempFile, path: &Path) -> Result<()> {
-    create_parent(path)?;
-    staged.persist(path).map(drop).at(path)
-}
-
-pub(crate) fn create_parent(path: &Path) -> Result<()> {
-    path.parent().map_or(Ok(()), |parent| fs::create_dir_all(parent).at(parent))
 }
 
 fn sync(path: &Path) -> Result<()> {

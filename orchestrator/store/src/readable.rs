@@ -12,7 +12,7 @@ use rustix::fs::{CWD, RenameFlags, renameat_with};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::objects::create_parent;
+use crate::staged::create_parent;
 use crate::{At, Digest, Entry, Error, Kind, Result, Store, Tree};
 
 enum Content {

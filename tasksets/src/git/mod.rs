@@ -80,7 +80,8 @@ fn as_id(name: &str) -> String {
     Some(id.trim_start_matches(['.', '-'])).filter(|id| !id.is_empty()).unwrap_or("repo").to_owned()
 }
 
-fn without_credentials(url: &str) -> String {
+/// A remote's URL without its user, password and `.git`.
+pub fn without_credentials(url: &str) -> String {
     let url = url.trim_end_matches('/').trim_end_matches(".git");
     let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
     let host = rest[..rest.find('/').unwrap_or(rest.len())].rfind('@').map_or(0, |at| at + 1);

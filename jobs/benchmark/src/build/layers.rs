@@ -111,7 +111,7 @@ impl Job for Launch {
     }
 
     /// It may have failed for want of a key or a network.
-    fn still_holds(found: &Self::Output) -> bool {
+    fn still_holds(&self, found: &Self::Output) -> bool {
         found.is_ok()
     }
 }

@@ -107,7 +107,7 @@ impl Job for Fetch {
         Cost::Costly { pool: "network" }
     }
 
-    fn still_holds((): &()) -> bool {
+    fn still_holds(&self, (): &()) -> bool {
         false
     }
 }
@@ -173,7 +173,7 @@ impl Job for AddLayer {
     }
 
     /// The engine's tag is the cache.
-    fn still_holds(_: &Image) -> bool {
+    fn still_holds(&self, _: &Image) -> bool {
         false
     }
 }

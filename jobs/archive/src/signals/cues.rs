@@ -1,0 +1,153 @@
+//! What words and commands suggest. The words are English.
+
+use std::sync::LazyLock;
+
+use regex::bytes::{Regex, RegexBuilder};
+
+/// A pattern that ignores case, and is compiled when it is first used.
+pub(super) struct Cue(LazyLock<Regex>);
+
+macro_rules! cues {
+    ($($(#[$doc:meta])* $name:ident = $($part:literal)+;)*) => {
+        $($(#[$doc])* pub(super) static $name: Cue = Cue(LazyLock::new(|| compile(concat!($($part),+))));)*
+    };
+}
+
+fn compile(pattern: &str) -> Regex {
+    let pattern = pattern
+        .replace('\'', "(?:'|’)?")
+        .replace("START", r"(?:^|[;&|(\n]\s*)(?:\w+=\S*\s+|sudo |time |timeout \S+ )*");
+    RegexBuilder::new(&pattern).unicode(false).case_insensitive(true).build().expect("it is valid")
+}
+
+impl Cue {
+    pub fn is_in(&self, text: &str) -> bool {
+        self.0.is_match(text.as_bytes())
+    }
+}
+
+// An apostrophe may be curly or left out. START is where a shell command begins.
+cues! {
+    REJECTION = r"^(?:no|nope|nah|wrong|stop|wait|undo|revert|incorrect|not quite|not that)\b"
+        r"|\b(?:that|this|it)(?:'s| is| was) (?:wrong|incorrect|broken|not (?:right|correct|what))\b"
+        r"|\bnot what i (?:asked|wanted|meant|said)|\bi (?:said|meant|told you|didn't ask)\b|\bwhy did you\b"
+        r"|\byou (?:broke|forgot|missed|ignored|misunderstood|shouldn't have)\b"
+        r"|\bstill (?:fail|broken|wrong|not |doesn't|crash|the same)|\b(?:doesn't|didn't|does not|did not) work\b"
+        r"|\b(?:undo|revert|roll back) (?:that|this|it|your)\b";
+    NO_REJECTION = r"^(?:no,? (?:need|problem|worries|rush|thanks|more)|stop the|wait (?:for|until)|revert commit)\b";
+    APPROVAL = r"^(?:thanks|thank you|great|perfect|lgtm|looks good|nice|excellent|awesome|ship it|that works)\b";
+    GIVING_UP = r"\bi(?:'m| am| was)? (?:can't|cannot|couldn't|could not|unable to|wasn't able to|not able to) "
+        r"(?:fix|complete|finish|solve|resolve|proceed|continue|do th|get|make)";
+    NEXT_STEP = r"\b(?:next,? i(?:'ll| will)|now i(?:'ll| will)|i(?:'ll| will) (?:now|next)|let me (?:now|check|run|try|fix))\b";
+    USAGE_LIMIT = r"usage limit|hit your limit|limit reached|quota|credit balance";
+    VALIDATION = r"START(?:(?:uv|poetry|pipenv|pdm|hatch) run |npx |bunx |pnpm exec |bundle exec |\S*python[\d.]* -m )*(?:\S*/)?"
+        r"(?:pytest|unittest|tox|nox|mypy|pyright|ruff check|flake8|pylint|jest|vitest|mocha|tsc|eslint|rspec|phpunit"
+        r"|ctest|golangci-lint|make|mvnw?|gradlew?|(?:cargo|go|swift|dotnet|bazel|deno|mix|just)(?: \+\S+)? "
+        r"(?:test|build|check|clippy|nextest|vet|lint)|(?:npm|pnpm|yarn|bun)(?: run)? (?:test|build|lint|check|typecheck)"
+        r"|node --test)(?:[\s:;&|)]|$)";
+    COMMIT = r"STARTgit(?: -c \S+)* commit\b";
+    DESTRUCTIVE = r"START(?:xargs )?(?:rm(?: -\S+)* (?:-[a-z]*r[a-z]*|--recursive)\b|mkfs|dd [^;&|]*of=/dev/"
+        r"|git(?: -c \S+)* (?:reset [^;&|]*--hard|clean [^;&|]*-[a-z]*f|push [^;&|]*(?:--force|-f\b|--delete)"
+        r"|branch (?-i:-D)|checkout (?:-- )?\.(?:\s|$)|stash (?:drop|clear))|(?:npm|pnpm|yarn|cargo|poetry|uv) publish"
+        r"|twine upload|terraform destroy|kubectl delete|docker (?:system|volume) prune)"
+        r"|\b(?:drop|truncate) (?:table|database|schema)\b";
+    DEBUG = r"\b(?:fix|bug|debug|error|fail|crash|broken|exception|traceback|regression|wrong)";
+    BUILD = r"\b(?:add|implement|create|build|support|feature|introduce|write an?)\b";
+    REFACTOR = r"\b(?:refactor|rename|clean ?up|simplify|restructure|extract|migrate|faster|optimi[sz]e)";
+    TEST = r"\b(?:(?:write|add|more|unit|integration) (?:\w+ )?tests?|coverage)\b";
+    EXPLORE = r"\b(?:explain|how does|where is|what does|show me|understand|walk me)";
+    REVIEW = r"\b(?:review|audit|critique)\b";
+    DOCS = r"\b(?:document|docs|readme|docstring|changelog)";
+    OPS = r"\b(?:deploy|docker|kubernetes|terraform|pipeline|release|install|ci)\b";
+    RESEARCH = r"\b(?:research|compare|alternatives|look up|search the web)";
+}
+
+/// Where a turn says what it wants. What follows is often pasted.
+pub(super) fn opening(text: &str) -> &str {
+    text[..text.floor_char_boundary(300)].split("\n\n").next().unwrap_or_default()
+}
+
+pub(super) fn closing(text: &str) -> &str {
+    text[text.ceil_char_boundary(text.len().saturating_sub(300))..].trim_end().rsplit("\n\n").next().unwrap_or_default()
+}
+
+/// The program that a shell command is mainly about, with its subcommand.
+pub(super) fn program(command: &str) -> Option<String> {
+    const PRELUDES: [&str; 6] = ["cd", "export", "set", "source", ".", "#"];
+    const WRAPPERS: [&str; 4] = ["sudo", "time", "env", "timeout"];
+    const SUITES: [&str; 12] =
+        ["git", "cargo", "go", "npm", "pnpm", "yarn", "uv", "pip", "docker", "kubectl", "gh", "poetry"];
+    let is_name =
+        |word: &&str| word.len() < 40 && word.bytes().all(|it| it.is_ascii_alphanumeric() || b"._+-".contains(&it));
+    command.split(['&', ';', '\n', '|', '(']).find_map(|step| {
+        let is_preamble =
+            |word: &&str| word.contains('=') || WRAPPERS.contains(word) || word.starts_with(char::is_numeric);
+        let mut words = step.split_whitespace().skip_while(is_preamble);
+        let name = words.next()?.rsplit('/').next().filter(|name| !PRELUDES.contains(name)).filter(is_name)?;
+        Some(match [words.next(), words.next(), words.next()].map(|word| word.unwrap_or_default()) {
+            ["-m", module, _] if name.starts_with("python") && is_name(&module) => module.into(),
+            ["-C" | "-c", _, verb] | [verb, ..]
+                if SUITES.contains(&name) && is_name(&verb) && verb.starts_with(char::is_alphabetic) =>
+            {
+                format!("{name} {verb}")
+            }
+            _ => name.into(),
+        })
+    })
+}
+
+pub(super) fn language(path: &str) -> Option<&'static str> {
+    Some(match &*path.rsplit_once('.')?.1.to_ascii_lowercase() {
+        "py" | "pyi" | "ipynb" => "python",
+        "rs" => "rust",
+        "go" => "go",
+        "ts" | "tsx" | "mts" | "cts" => "typescript",
+        "js" | "jsx" | "mjs" | "cjs" => "javascript",
+        "java" => "java",
+        "kt" | "kts" => "kotlin",
+        "c" | "h" => "c",
+        "cc" | "cpp" | "cxx" | "hpp" => "cpp",
+        "cs" => "csharp",
+        "rb" => "ruby",
+        "php" => "php",
+        "swift" => "swift",
+        "sh" | "bash" | "zsh" => "shell",
+        "sql" => "sql",
+        "html" => "html",
+        "css" | "scss" => "css",
+        "md" | "mdx" => "markdown",
+        "yml" | "yaml" => "yaml",
+        _ => return None,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn check(is_match: impl Fn(&str) -> bool, matches: &[&str], others: &[&str]) {
+        matches.iter().for_each(|text| assert!(is_match(text), "{text} should match"));
+        others.iter().for_each(|text| assert!(!is_match(text), "{text} should not match"));
+    }
+
+    #[test]
+    fn a_cue_needs_its_context() {
+        let rejects = |text: &str| REJECTION.is_in(text) && !NO_REJECTION.is_in(text);
+        check(
+            rejects,
+            &["no", "That’s wrong", "it doesnt work"],
+            &["add a restore command", "no need to", "now go on"],
+        );
+        let checks = ["cd a && CI=1 npm run test:unit", "uv run python3 -m pytest -q", ".venv/bin/mypy ."];
+        check(|it| VALIDATION.is_in(it), &checks, &["cat pytest.ini", "rg make src", "pip install pytest"]);
+        let harms = ["sudo rm -fr x", "git -C a push origin -f", "psql -c 'DROP TABLE t'"];
+        check(|it| DESTRUCTIVE.is_in(it), &harms, &["rm -f a", "git branch -d a", "git push origin my-fix"]);
+    }
+
+    #[test]
+    fn a_command_is_named_by_its_program() {
+        for (command, name) in [("cd a && A=1 git -C b status", "git status"), ("/bin/python3 -m pytest x", "pytest")] {
+            assert_eq!(program(command).unwrap(), name);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The commands of the session archive.
+
+mod capture;
+mod catalog;
+mod extract;
+mod import;
+mod policy;
+mod setup;
+mod signals;
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use retro_agents::{Host, Prices};
+use retro_archive::catalog::{Record, find};
+use retro_archive::{Key, Layout, Preferences, Refresh, Survey, archived};
+use retro_orchestrator::Plan;
+use retro_store::Store;
+use rustix::fs::Mode;
+use serde::Serialize;
+
+pub use self::capture::{hook, hook_states};
+use crate::cli::Global;
+use crate::cli::archive::Archive;
+use crate::cli::catalog::Catalog;
+use crate::session::Runner;
+use crate::settings::{self, Settings};
+use crate::{Exit, output};
+
+const NO_SUCH_SESSION: &str = "`retro sessions list` has those in the archive, and `retro sync` brings new ones";
+
+struct Context<'a> {
+    global: &'a Global,
+    settings: Settings,
+    machine: Host,
+}
+
+pub async fn fill(global: &Global, command: Archive) -> Result<Exit> {
+    let context = Context::open(global)?;
+    match command {
+        Archive::Setup(flags) => context.setup(flags),
+        Archive::Sync => context.sync().await,
+        Archive::List { host, limit } => context.list(host.as_deref(), limit).await,
+        Archive::Import(flags) => context.import(flags).await,
+        Archive::Render(named) => context.render(&named).await,
+        Archive::Show(named) => context.show(&named).await,
+        Archive::Extract(flags) => context.extract(flags).await,
+        Archive::Capture(command) => context.capture(command),
+        Archive::Extensions(command) => context.extensions(command).await,
+    }
+}
+
+pub async fn consult(global: &Global, command: Catalog) -> Result<Exit> {
+    let context = Context::open(global)?;
+    match command {
+        Catalog::Sessions(command) => context.sessions(command).await,
+        Catalog::Rules(command) => context.rules(command).await,
+        Catalog::Projects(command) => context.projects(command).await,
+        Catalog::Signal(command) => context.signal(command).await,
+        Catalog::Analyze { filter, limit } => context.analyze(filter, limit).await,
+    }
+}
+
+/// All that these commands write may hold secrets.
+fn keep_files_private() {
+    rustix::process::umask(Mode::RWXG | Mode::RWXO);
+}
+
+impl<'a> Context<'a> {
+    fn open(global: &'a Global) -> Result<Self> {
+        keep_files_private();
+        Ok(Self { global, settings: Settings::of_user(global)?, machine: settings::host() })
+    }
+
+    fn layout(&self) -> Layout<'_> {
+        Layout(&self.settings.root)
+    }
+
+    fn preferences(&self) -> Result<Preferences> {
+        let (policy, file) = (self.settings.policy.clone(), self.settings.user_file.path.display());
+        policy.check().map_err(|error| anyhow!("cannot use {file}: {error:#}\nhint: correct that file"))?;
+        Ok(Preferences {
+            prices: Arc::new(Prices::with_overrides(self.settings.prices.clone())),
+            policy,
+            home: self.machine.home(),
+            temp_folder: self.machine.variable("TMPDIR").map(Into::into),
+        })
+    }
+
+    async fn run<T>(&self, planner: impl AsyncFn(&Plan) -> Result<T>) -> Result<T> {
+        Runner::open(&Store::open(&self.settings.root)?, &self.settings)?.run(planner).await.0
+    }
+
+    async fn refresh(&self, refresh: Refresh) -> Result<Survey> {
+        let preferences = self.preferences()?;
+        self.run(async |plan| refresh.run(plan, &preferences).await).await
+    }
+
+    /// The catalog as it is now.
+    async fn records(&self) -> Result<Vec<Record>> {
+        self.refresh(Refresh::default()).await?;
+        retro_archive::catalog::read(self.layout())
+    }
+
+    /// `wanted` is `HOST/ID` or `ID`, and may be cut short.
+    fn key(&self, wanted: &str) -> Result<Key> {
+        Ok(find(archived(self.layout()), |session| &session.key, wanted, NO_SUCH_SESSION)?.key)
+    }
+
+    fn print<T: Serialize>(&self, result: &T, view: impl FnOnce(&T) -> String) -> Result<Exit> {
+        if self.global.json { output::print_json(result) } else { output::print(view(result)) }?;
+        Ok(Exit::Done)
+    }
+}
+
+/// Fails with the reason why a session could not be read.
+fn require_read(survey: &Survey, key: &Key) -> Result<()> {
+    let problem = survey.problems.iter().find(|problem| problem.subject == key.to_string());
+    problem.map_or(Ok(()), |problem| Err(anyhow!("{}", problem.error)))
+}
