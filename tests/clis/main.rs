@@ -2,6 +2,8 @@
 //!
 //! It needs Python with pip, to install them: `cargo test --test clis`.
 
+mod archive;
+
 use std::net::TcpListener;
 
 use retro_test_support::*;
@@ -39,6 +41,7 @@ fn each_solves_a_task_with_its_own_tools_and_is_metered_exactly() {
         }
     }
     world.assert_no_file_has(KEY);
+    assert_eq!(world.retro("sync --json").json()["sessions"], 0, "an attempt is no session of the user's");
 }
 
 #[test]

@@ -1,7 +1,8 @@
 use std::borrow::Cow;
 
 use jiff::Timestamp;
-use serde::Serialize;
+use serde::de::value::{Error, StrDeserializer};
+use serde::{Deserialize, Serialize};
 use serde_json_borrow::Value;
 
 /// A view of a row in which a field that is missing, or has another type than it had, is merely empty.
@@ -49,7 +50,7 @@ impl<'a> Json<'a> {
 
     /// Bounded, so that no sum of counts overflows.
     pub(super) fn count(self) -> u64 {
-        self.0.as_u64().filter(|count| *count < 1 << 40).unwrap_or(0)
+        self.integer().filter(|count| (0..1 << 40).contains(count)).unwrap_or(0) as u64
     }
 
     pub(super) fn integer(self) -> Option<i64> {
@@ -63,6 +64,11 @@ impl<'a> Json<'a> {
     /// RFC 3339, or milliseconds since 1970.
     pub(super) fn time(self) -> Option<Timestamp> {
         self.integer().map_or_else(|| self.word()?.parse().ok(), |millis| Timestamp::from_millisecond(millis).ok())
+    }
+
+    /// The variant that it names.
+    pub(super) fn variant<T: Deserialize<'a>>(self) -> Option<T> {
+        T::deserialize(StrDeserializer::<Error>::new(self.text())).ok()
     }
 
     pub(super) fn items(self) -> impl Iterator<Item = Self> {

@@ -181,8 +181,8 @@ pub fn read(log: &Log, depth: Depth, sink: &mut dyn FnMut(&Event)) -> io::Result
 }
 
 fn read_line(row: Json, out: &mut Emitter) {
-    let kind = Kind::deserialize(row.at("event_type").0).unwrap_or(Kind::Unknown);
-    let actor = Actor::deserialize(row.at("actor").0).unwrap_or(Actor::System);
+    let kind = row.at("event_type").variant().unwrap_or(Kind::Unknown);
+    let actor = row.at("actor").variant().unwrap_or(Actor::System);
     let (payload, summary) = (row.at("payload"), row.at("summary"));
     let text = payload.any(&["text", "message", "thinking"]).or(summary).text();
     let call_id = payload.any(&["call_id", "tool_id", "tool_use_id"]).text();

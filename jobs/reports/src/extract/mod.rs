@@ -109,13 +109,12 @@ fn sections(heard: &[(Listen, Arc<Dialogue>)]) -> Vec<String> {
 fn section(Listen { key, log, .. }: &Listen, dialogue: &Dialogue, first: Timestamp, entries: &[&Entry]) -> String {
     let place = dialogue.about.cwd.as_ref().or(log.hints.project_slug.as_ref()).map_or("unknown", String::as_str);
     let mut text = format!(
-        "\n## {} · {}\nsession: {} · first: {first:.0} · last: {:.0} · {} entries · {}\n\n",
+        "\n## {} · {}\nsession: {} · first: {first:.0} · last: {:.0} · {} entries\n\n",
         first.strftime("%Y-%m-%d"),
         redact(place).replace(char::is_control, " "),
-        key.id(),
+        if key.host() == "claude-code" { key.id().into() } else { key.to_string() },
         dialogue.last.unwrap_or(first),
         entries.len(),
-        key.host(),
     );
     for entry in entries {
         // Some tools would count any of these as the end of a line, and others not.

@@ -1,0 +1,12 @@
+//! The session archive, through the binary, on logs that the tests write into a scratch home.
+
+mod catalog;
+mod counting;
+mod extensions;
+mod extract;
+mod hooks;
+mod hosts;
+mod importing;
+mod logs;
+mod setup;
+mod signals;
