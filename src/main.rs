@@ -12,6 +12,12 @@ mod views;
 use clap::Parser;
 use retro_orchestrator::Failure;
 
+use crate::cli::archive::{Archive, Capture};
+use crate::cli::{Cli, Command};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Usage errors exit with 2, in clap.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Exit {
@@ -28,16 +34,20 @@ impl Exit {
 }
 
 fn main() {
-    // Before anything can print or fail: a hook does neither, whatever its arguments.
-    if Vec::from_iter(std::env::args_os()).array_windows().any(|words| *words == ["capture", "hook"]) {
-        return commands::hook();
+    let names_hook = || Vec::from_iter(std::env::args_os()).array_windows().any(|words| *words == ["capture", "hook"]);
+    match Cli::try_parse() {
+        // A hook neither prints nor fails, whatever its arguments.
+        Ok(Cli { global, command: Command::Archive(Archive::Capture(Capture::Hook(flags))) }) => {
+            commands::hook(Ok((global, flags)));
+        }
+        Err(error) if names_hook() => commands::hook(Err(error.into())),
+        parsed => run(parsed.unwrap_or_else(|error| error.exit())),
     }
-    run();
 }
 
 #[tokio::main]
-async fn run() {
-    let exit = commands::run(cli::Cli::parse()).await.unwrap_or_else(|error| {
+async fn run(cli: Cli) {
+    let exit = commands::run(cli).await.unwrap_or_else(|error| {
         if error.downcast_ref() == Some(&Failure::Stopped) {
             output::note("Interrupted. Finished work is kept, and the same command continues from here.");
             return Exit::Interrupted;

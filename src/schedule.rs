@@ -43,6 +43,7 @@ impl Schedule<'_> {
         let is_mac = cfg!(target_os = "macos");
         let texts =
             if is_mac { vec![plist(program, seconds, &variables)] } else { units(program, seconds, &variables).into() };
+        let earlier = Vec::from_iter(self.files().iter().map(fs::read));
         for (path, text) in self.files().iter().zip(texts) {
             retro_store::replace_users_file(path, text.as_bytes()).map_err(|error| {
                 anyhow!("cannot write {}: {error}\nhint: check its folder's permissions", path.display())
@@ -57,8 +58,11 @@ impl Schedule<'_> {
         };
         started.map_err(|error| {
             // Files that nothing runs would look like a schedule.
-            let _ = self.files().iter().try_for_each(fs::remove_file);
-            let line = format!("*/15 * * * * {} sync", shlex::try_quote(program).unwrap_or_default());
+            for (path, text) in self.files().iter().zip(earlier) {
+                let _ = text.map_or_else(|_| fs::remove_file(path), |text| fs::write(path, text));
+            }
+            let when = if seconds < 3600 { format!("*/{} *", seconds / 60) } else { format!("0 */{}", (seconds / 3600).min(24)) };
+            let line = format!("{when} * * * {} sync", shlex::try_quote(program).unwrap_or_default());
             anyhow!("cannot schedule `retro sync`: {error}\nhint: pass --no-schedule, and add this with `crontab -e`: {line}")
         })
     }

@@ -1,4 +1,4 @@
-//! Strings that are shaped like credentials.
+//! Strings that are shaped like credentials, or labelled as such.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -6,9 +6,14 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-/// A pattern's first group that matches, if it has any, is the secret, and the rest only says where to look.
-const KINDS: [(&str, &str); 16] = [
-    ("private_key", r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[^-]*(?:-[^-]+)*(?:-----END [A-Z ]*-----)?"),
+/// Kinds and their patterns. A pattern's group, if it has one, is the secret, and the rest only says where to look.
+type Kinds = &'static [(&'static str, &'static str)];
+
+const SHAPES: Kinds = &[
+    (
+        "private_key",
+        r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:(?:[^-]|-[^-])*-----END [A-Z ]*-----|(?:(?:\s|\\n)*[\w+/=]{16,})+)",
+    ),
     ("anthropic_key", r"\bsk-ant-[\w-]{16,}"),
     ("openai_key", r"\bsk-(?:(?:proj|svcacct|admin|or)-[\w-]{16,}|[A-Za-z0-9]{20,})"),
     ("github_token", r"\b(?:gh[pousr]_[A-Za-z0-9]{20,}|github_pat_\w{20,})"),
@@ -19,45 +24,99 @@ const KINDS: [(&str, &str); 16] = [
     ("stripe_key", r"\b[sr]k_(?:live|test)_[A-Za-z0-9]{16,}"),
     ("registry_token", r"\b(?:(?:npm|hf)_[A-Za-z0-9]{30,}|pypi-AgE[\w-]{30,})"),
     ("jwt", r"\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*"),
-    ("url_password", r#"://[^\s:/@]*:([^\s/@$<{"'][^\s/"']*)@"#),
-    ("authorization", r"\b(?i:bearer|authorization: *(?:basic|token)) +([\w.~+/-]{16,}=*)"),
-    (
-        "environment_secret",
-        r#"(?:PASSWORD|PASSWD|SECRET|TOKEN|API_KEY|ACCESS_KEY|PRIVATE_KEY|SECRET_KEY)=["']?([^\s"'$<{][^\s"']{5,})"#,
-    ),
-    ("quoted_password", r#"(?i:password|passwd)["']? *[:=] *["']([^\s"'$<{][^"'\n]{5,})["']"#),
-    (
-        ASSIGNED,
-        r#"(?i:password|passwd|secret|token|(?:api|access|secret|private)[_-]?key)["']?(?: *[:=] *| is )["']?([\w/+=!@#%^&*-]{8,})"#,
-    ),
+    ("url_password", r#"://[^\s:/@]*:(\d*[^\s\d/@$<{"'][^\s"']*|\d+)@"#),
 ];
-/// Code assigns to such names too, so its value must mix letters and digits.
-const ASSIGNED: &str = "assigned_secret";
 
-fn compile(pattern: &str) -> Regex {
-    RegexBuilder::new(pattern).unicode(false).build().expect("it is valid")
+macro_rules! assignment {
+    ($names:literal) => {
+        concat!("(?i:", $names, r#")(?:["']?[ \t]*[:=][ \t]*| is )(?:"([^"\n]{6,})"|'([^'\n]{6,})'|([^\s"']{6,}))"#)
+    };
 }
 
-/// The kind and the place of each secret in `text`, in order.
-pub fn find(text: &str) -> impl Iterator<Item = (&'static str, Range<usize>)> {
-    static ANY: LazyLock<Regex> = LazyLock::new(|| compile(&KINDS.map(|(_, it)| format!("(?:{it})")).join("|")));
-    static EACH: LazyLock<[Regex; KINDS.len()]> = LazyLock::new(|| KINDS.map(|(_, it)| compile(&format!("^(?:{it})"))));
-    ANY.find_iter(text.as_bytes()).filter_map(|hit| {
-        let (kind, groups) =
-            KINDS.iter().zip(&*EACH).find_map(|(it, each)| Some((it.0, each.captures(hit.as_bytes())?)))?;
-        let secret = groups.get(1).or(groups.get(0))?;
-        let has = |class: fn(&u8) -> bool| secret.as_bytes().iter().any(class);
-        let place =
-            text.floor_char_boundary(hit.start() + secret.start())..text.ceil_char_boundary(hit.start() + secret.end());
-        (kind != ASSIGNED || has(u8::is_ascii_digit) && has(u8::is_ascii_alphabetic)).then_some((kind, place))
-    })
+/// These are searched apart from the shapes, since a label's match may begin before a shape's and end inside it.
+const LABELS: Kinds = &[
+    (
+        "authorization",
+        r"(?i:authorization: *(?:basic|token|bearer)) +([\w.~+/-]{6,}=*)|\b(?i:bearer) +([\w.~+/-]{16,}=*)",
+    ),
+    (PASSWORD, r#"--(?:password|passwd) +["']?([^\s"']{6,})|\bcurl .*(?:-u|--user) +["']?[^\s:]+:([^\s"']{4,})"#),
+    (PASSWORD, assignment!("password|passwd|passphrase|_pass|_pwd")),
+    (ASSIGNED, r#"--(?:token|api-key|secret) +["']?([^\s"']{6,})"#),
+    (ASSIGNED, assignment!("secret|token|(?:api|access|secret|private)[_-]?key")),
+];
+const PASSWORD: &str = "password";
+const ASSIGNED: &str = "assigned_secret";
+
+pub struct Secret {
+    pub kind: &'static str,
+    /// A password of only letters may be a variable's name. It is redacted, but is no evidence of exposure.
+    pub is_sure: bool,
+    place: Range<usize>,
+}
+
+struct Finder {
+    kinds: Kinds,
+    any: Regex,
+    each: Vec<Regex>,
+}
+
+impl Finder {
+    fn new(kinds: Kinds) -> Self {
+        let compile = |pattern: &str| RegexBuilder::new(pattern).unicode(false).build().expect("it is valid");
+        let any = compile(&Vec::from_iter(kinds.iter().map(|(_, pattern)| *pattern)).join("|"));
+        Self { kinds, any, each: kinds.iter().map(|(_, pattern)| compile(&format!("^(?:{pattern})"))).collect() }
+    }
+
+    fn find(&self, text: &str) -> impl Iterator<Item = Secret> {
+        self.any.find_iter(text.as_bytes()).filter_map(move |hit| {
+            let mut each = self.kinds.iter().zip(&self.each);
+            let (kind, groups) = each.find_map(|((kind, _), it)| Some((*kind, it.captures(hit.as_bytes())?)))?;
+            let value = groups.iter().flatten().last()?;
+            let (start, end) = (hit.start() + value.start(), hit.start() + value.end());
+            let place = text.floor_char_boundary(start)..text.ceil_char_boundary(end);
+            let is_sure =
+                !matches!(kind, PASSWORD | ASSIGNED) || judge(kind, &text[..place.start], &text[place.clone()])?;
+            Some(Secret { kind, is_sure, place })
+        })
+    }
+}
+
+/// Code assigns to such names too. `None` if `value` is no secret, and otherwise whether that is sure.
+fn judge(kind: &str, before: &str, value: &str) -> Option<bool> {
+    let is_quoted = before.ends_with(['"', '\'']);
+    let is_variable =
+        before.trim_end_matches(['"', '\'']).strip_suffix('=').is_some_and(|it| it.ends_with(char::is_uppercase));
+    let after_name = value.trim_start_matches(|c: char| c.is_alphanumeric() || "_.:".contains(c));
+    let is_code = !is_quoted && after_name.starts_with(['(', '[', '<']);
+    let is_mixed = value.contains(|c: char| c.is_ascii_digit()) && value.contains(char::is_alphabetic);
+    match kind {
+        _ if is_code || value.starts_with(['$', '<', '{', '%']) => None,
+        _ if is_variable || is_mixed && value.len() >= 8 && !value.contains(' ') => Some(true),
+        PASSWORD => Some(is_quoted),
+        _ => (value.len() >= 20 && !value.contains([' ', '.'])).then_some(false),
+    }
+}
+
+/// In order. Where two overlap, they are one.
+pub fn find(text: &str) -> Vec<Secret> {
+    static FINDERS: LazyLock<[Finder; 2]> = LazyLock::new(|| [SHAPES, LABELS].map(Finder::new));
+    let mut found = Vec::from_iter(FINDERS.iter().flat_map(|finder| finder.find(text)));
+    found.sort_by_key(|secret| secret.place.start);
+    found.dedup_by(|next, last| {
+        let overlaps = next.place.start < last.place.end;
+        if overlaps {
+            (last.place.end, last.is_sure) = (last.place.end.max(next.place.end), last.is_sure || next.is_sure);
+        }
+        overlaps
+    });
+    found
 }
 
 pub fn redact(text: &str) -> Cow<'_, str> {
     let (mut redacted, mut done) = (String::new(), 0);
-    for (kind, secret) in find(text) {
-        redacted.extend([&text[done..secret.start.max(done)], "[REDACTED:", kind, "]"]);
-        done = secret.end;
+    for Secret { kind, place, .. } in find(text) {
+        redacted.extend([&text[done..place.start], "[REDACTED:", kind, "]"]);
+        done = place.end;
     }
     if done == 0 { text.into() } else { (redacted + &text[done..]).into() }
 }
@@ -67,24 +126,36 @@ mod tests {
     use super::*;
 
     #[test]
-    fn secrets_go_and_code_stays() {
+    fn a_secret_goes_whole() {
         let filler = "a1B2".repeat(10);
-        for (text, expected) in [
-            (format!("use sk-ant-{filler} now"), "use [REDACTED:anthropic_key] now"),
-            (format!("ghp_{filler},AKIA{}", "X".repeat(16)), "[REDACTED:github_token],[REDACTED:aws_key]"),
-            ("postgres://me:p@ss@db.example/x".into(), "postgres://me:[REDACTED:url_password]@db.example/x"),
-            ("DB_PASSWORD=hunter2! go".into(), "DB_PASSWORD=[REDACTED:environment_secret] go"),
-            (format!("\"api_key\": \"{filler}\""), "\"api_key\": \"[REDACTED:assigned_secret]\""),
-            (
-                format!("a\n-----BEGIN RSA PRIVATE {0}-----\n{filler}\n-----END RSA PRIVATE {0}-----\nb", "KEY"),
-                "a\n[REDACTED:private_key]\nb",
-            ),
+        let key = format!("-----BEGIN PRIVATE {0}-----\n{filler}\n-----END PRIVATE {0}-----", "KEY");
+        for (before, secret, after) in [
+            ("use ", &*format!("sk-ant-{filler}"), " now"),
+            ("access_key: ", &format!("AKIA{}", "X".repeat(16)), ""),
+            ("private_key: ", &key, "\nmore"),
+            ("{\"private_key\": \"", &key.replace('\n', "\\n"), "\"}"),
+            ("token: ", &format!("eyJ{filler}.eyJ{filler}.{filler}"), ""),
+            ("postgres://me:", "p@s/s", "@db.example/x"),
+            ("DB_PASS=", "hunter", " go"),
+            ("PASSWORD=\"", "correct horse battery", "\""),
+            ("password:\t", "correcthorse", ""),
+            ("SECRET_KEY = '", "django-ab1(x$k9q)z", "'"),
+            ("x --api-key ", "a1b2.c3d4", " y"),
+            ("curl -u me:", "hunter2", " x"),
+            ("Authorization: Basic ", "dTpwYXNz", ""),
         ] {
-            assert_eq!(redact(&text), expected);
+            let text = [before, secret, after].concat();
+            assert_eq!(Vec::from_iter(find(&text).into_iter().map(|it| &text[it.place])), [secret]);
         }
-        for code in ["token = tokenizer.next()", "TOKEN=$CI_TOKEN", "task-runner-configuration-file", "http://h:80/a@b"]
+    }
+
+    #[test]
+    fn code_and_prose_stay() {
+        let header = format!("it starts with -----BEGIN PRIVATE {}----- and fails", "KEY");
+        for text in
+            ["token = sha256.digest(x)", "TOKEN=$CI_TOKEN", "password: Optional[str]", "http://h:80/a@b", &header]
         {
-            assert_eq!(redact(code), code);
+            assert_eq!(redact(text), text);
         }
     }
 }

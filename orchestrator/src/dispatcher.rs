@@ -20,6 +20,8 @@ use crate::{Counts, Event, Failure, Observer, Scheduler, kept};
 const TRIES: u32 = 3;
 /// How often a job that another process holds is looked at again.
 const CLAIM_POLL: Duration = Duration::from_millis(100);
+/// Cheap jobs can be quicker than a transaction, so they are recorded this often. A kill loses no more of them.
+const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
 
 struct Tracked {
     job: Arc<Planned>,
@@ -77,12 +79,13 @@ impl<'a> Dispatcher<'a> {
     }
 
     pub async fn dispatch(mut self, mut requests: UnboundedReceiver<Request>) -> Pass {
-        let mut planning = true;
+        let (mut planning, mut next_flush) = (true, Instant::now() + FLUSH_INTERVAL);
         while planning || !self.graph.is_settled() {
             // An interrupt needs no branch: a queued job always waits for a worker, and they all return.
             tokio::select! {
                 Some(request) = requests.recv() => planning &= self.accept(request),
                 Some(Ok((id, report))) = self.workers.join_next() => self.hear(id, report),
+                () = tokio::time::sleep_until(next_flush.into()), if self.has_news() => {}
             }
             // Take in all that has queued, so that one transaction records it.
             while let Ok(request) = requests.try_recv() {
@@ -92,8 +95,12 @@ impl<'a> Dispatcher<'a> {
                 self.hear(id, report);
             }
             self.advance();
-            self.flush();
+            if Instant::now() >= next_flush || self.batch.is_urgent() {
+                self.flush();
+                next_flush = Instant::now() + FLUSH_INTERVAL;
+            }
         }
+        self.flush();
         self.pass
     }
 
@@ -117,20 +124,26 @@ impl<'a> Dispatcher<'a> {
 
     fn advance(&mut self) {
         loop {
-            let (id, step) = if let Some(id) = self.graph.next_ready() {
-                (id, self.check(id))
-            } else if let Some(id) = self.graph.next_queued().filter(|_| self.draining.is_cancelled()) {
+            let (scheduler, mut reading) = (self.scheduler, None);
+            while let Some(id) = self.graph.next_ready() {
+                reading.get_or_insert_with(|| scheduler.ledger.reading());
+                self.step(id, Self::check);
+            }
+            drop(reading);
+            if let Some(id) = self.graph.next_queued().filter(|_| self.draining.is_cancelled()) {
                 self.cancel(id);
-                continue;
             } else if let Some(id) = self.graph.next_admissible() {
-                (id, self.admit(id))
+                self.step(id, Self::admit);
             } else {
                 return;
-            };
-            if let Err(fault) = step {
-                self.halt(fault);
-                self.cancel(id);
             }
+        }
+    }
+
+    fn step(&mut self, id: JobId, step: fn(&mut Self, JobId) -> Result<()>) {
+        if let Err(fault) = step(self, id) {
+            self.halt(fault);
+            self.cancel(id);
         }
     }
 
@@ -275,11 +288,15 @@ impl<'a> Dispatcher<'a> {
         self.draining.cancel();
     }
 
+    fn has_news(&self) -> bool {
+        !self.batch.events.is_empty() || !self.batch.released.is_empty() || self.graph.counts() != self.pass.counts
+    }
+
     fn flush(&mut self) {
-        let (batch, counts) = (std::mem::take(&mut self.batch), self.graph.counts());
-        if batch.events.is_empty() && batch.released.is_empty() && counts == self.pass.counts {
+        if !self.has_news() {
             return;
         }
+        let (batch, counts) = (std::mem::take(&mut self.batch), self.graph.counts());
         self.pass.counts = counts;
         if let Err(fault) = self.scheduler.ledger.record(self.run, &batch, counts) {
             self.halt(fault);

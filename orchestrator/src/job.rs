@@ -62,13 +62,16 @@ impl Cost {
 /// The parameters and inputs of a job.
 #[derive(Default)]
 pub struct Spec {
+    /// With their keys sorted.
     pub(crate) params: BTreeMap<&'static str, serde_json::Value>,
     pub(crate) inputs: BTreeMap<&'static str, Arc<Slot>>,
 }
 
 impl Spec {
     pub fn param(&mut self, name: &'static str, value: &impl Serialize) -> &mut Self {
-        self.params.insert(name, serde_json::to_value(value).expect("our types have string keys"));
+        let mut value = serde_json::to_value(value).expect("our types have string keys");
+        value.sort_all_objects();
+        self.params.insert(name, value);
         self
     }
 

@@ -45,6 +45,14 @@ pub(crate) struct Batch {
     pub released: Vec<Digest>,
 }
 
+impl Batch {
+    /// Whether a costly job has begun or ended.
+    pub fn is_urgent(&self) -> bool {
+        !self.released.is_empty()
+            || self.events.iter().any(|event| matches!(event, Event::Started { costly: true, .. }))
+    }
+}
+
 impl Ledger {
     pub fn path(root: &Path) -> PathBuf {
         root.join("store/ledger.sqlite")
@@ -127,6 +135,11 @@ impl Ledger {
         })?;
         let whole = row.filter(|(digest, output)| Digest::of(output).as_bytes()[..] == *digest);
         Ok(whole.and_then(|(_, output)| String::from_utf8(output).ok()))
+    }
+
+    /// While it lives, reads share one lock. Nothing may be written meanwhile.
+    pub fn reading(&self) -> Option<Transaction<'_>> {
+        self.db.unchecked_transaction().ok()
     }
 
     /// Claims `key` for `run`, or returns the live run that holds it.

@@ -78,7 +78,7 @@ impl Plan {
         let mut spec = Spec::default();
         job.describe(&mut spec);
         let inputs: Vec<_> = spec.inputs.values().map(|input| input.id.index()).collect();
-        let identity = Digest::of_json(&(&spec.params, inputs));
+        let identity = Digest::of(serde_json::to_vec(&(&spec.params, inputs)).expect("it is JSON"));
 
         let mut by_name = self.by_name.borrow_mut();
         let id = JobId::new(by_name.len());

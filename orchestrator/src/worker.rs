@@ -6,7 +6,8 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::future::BoxFuture;
 use retro_store::{Digest, Object, Store, canonical_json};
-use serde_json::json;
+use serde::Serialize;
+use serde_json::Value;
 
 use crate::kept;
 use crate::plan::{Output, Slot};
@@ -55,9 +56,17 @@ pub(crate) struct Manifest {
 
 impl Manifest {
     pub fn new((kind, version): (&str, u32), spec: &Spec, inputs: &BTreeMap<&str, Digest>) -> Self {
-        let fields =
-            json!({"format": KEY_FORMAT, "kind": kind, "version": version, "params": spec.params, "inputs": inputs});
-        let text = canonical_json(&fields);
+        /// In the order of their names, as in all canonical JSON.
+        #[derive(Serialize)]
+        struct Fields<'a> {
+            format: u32,
+            inputs: &'a BTreeMap<&'a str, Digest>,
+            kind: &'a str,
+            params: &'a BTreeMap<&'a str, Value>,
+            version: u32,
+        }
+        let fields = Fields { format: KEY_FORMAT, inputs, kind, params: &spec.params, version };
+        let text = serde_json::to_string(&fields).expect("it is JSON");
         Self { key: Digest::of(&text), text: text.into() }
     }
 }
@@ -114,5 +123,19 @@ impl Planned {
             Ok(product)
         })
         .await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Paid results are found by it.
+    #[test]
+    fn the_text_of_a_key_stays_as_it_is() {
+        let mut spec = Spec::default();
+        spec.param("b", &serde_json::json!({"z": 1.5, "a": [null]})).param("a", &"é");
+        let expected = r#"{"format":1,"inputs":{},"kind":"k","params":{"a":"é","b":{"a":[null],"z":1.5}},"version":2}"#;
+        assert_eq!(&*Manifest::new(("k", 2), &spec, &BTreeMap::new()).text, expected);
     }
 }

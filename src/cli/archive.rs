@@ -175,12 +175,15 @@ pub enum Capture {
     Hooks(Hooks),
     /// What an installed hook runs
     #[command(hide = true)]
-    Hook {
-        #[arg(long, value_parser = host)]
-        host: Option<String>,
-        #[arg(long)]
-        event: Option<HookEvent>,
-    },
+    Hook(Hook),
+}
+
+#[derive(Args)]
+pub struct Hook {
+    #[arg(long, value_parser = host)]
+    pub host: Option<String>,
+    #[arg(long)]
+    pub event: Option<HookEvent>,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

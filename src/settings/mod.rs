@@ -139,7 +139,8 @@ impl Settings {
         let limit = |of: fn(&Sandbox) -> Option<NonZeroU32>| of(&project.sandbox).or(of(&user.sandbox)).map(u32::from);
         let default = Limits::default();
         Ok(Self {
-            is_root_given: given_root(flags).is_some(),
+            is_root_given: given_root(flags).is_some()
+                || user.archive_root.is_none() && path_in("RETRO_DATA_DIR").is_some(),
             jobs: flags.jobs.or(user.jobs).unwrap_or(thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)),
             limits: Limits {
                 cpus: limit(|it| it.cpus).unwrap_or(default.cpus),

@@ -41,9 +41,13 @@ impl UserFile {
                 let kept =
                     before.get(key).and_then(Value::as_array).zip(document.get(key).and_then(Item::as_array_of_tables));
                 let item = item(value, kept)?;
-                match item {
-                    Some(item) => document[key] = item,
-                    None => drop(document.remove(key)),
+                match (item, document.get_mut(key).and_then(Item::as_table_mut)) {
+                    (Some(Item::Table(fields)), Some(table)) => {
+                        let changed = fields.into_iter().filter(|(name, _)| before[key][&**name] != value[&**name]);
+                        changed.for_each(|(name, item)| table[&name] = item);
+                    }
+                    (Some(item), _) => document[key] = item,
+                    (None, _) => drop(document.remove(key)),
                 }
             }
             Ok(retro_store::replace_users_file(&self.path, document.to_string().as_bytes())?)

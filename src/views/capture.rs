@@ -13,6 +13,7 @@ pub struct HookState {
     pub host: &'static str,
     pub path: String,
     pub installed: bool,
+    pub disabled: bool,
     pub trusted: Option<bool>,
     pub last_fired_at: Option<Timestamp>,
     pub error: Option<String>,
@@ -33,6 +34,7 @@ impl HookState {
         match (&self.error, self.installed, self.trusted) {
             (Some(_), ..) => "unreadable",
             (_, false, _) => "not installed",
+            _ if self.disabled => "installed, but disableAllHooks is set",
             (_, true, Some(false)) => "installed, not trusted",
             (_, true, _) => "installed",
         }

@@ -50,7 +50,7 @@ pub fn summary(summary: &Summary, signals: &[&Signal]) -> String {
         if rows.is_empty() { String::new() } else { table(&Table::new(headings, rows)) }
     };
     paragraphs([
-        format!("Of {}:", count(summary.sessions, "included session")),
+        format!("Of {}:", count(summary.sessions, "session")),
         some(&["SIGNAL", ">SESSIONS", ">SUM", ">MEAN", ">MEDIAN", ">P90", ">MAX"], numbers),
         some(&["SIGNAL", ">SESSIONS", "VALUES"], labels),
     ])

@@ -32,8 +32,22 @@ fn an_errors_text_is_stated_and_still_flagged() {
     let added = "def check(n):\n    raise ValueError(f'{n} is out '\n        'of range')";
     let check = "import pytest; pytest.raises(ValueError, calc.check, 1).match('is out of range')";
     let (_, task) = task("Add check", added, check);
-    assert_eq!(task["prompt"], "Add check\n\nThe tests expect these error texts:\n\n    f'{n} is out ' 'of range'");
+    assert_eq!(
+        task["prompt"],
+        "Add check\n\nThe tests expect these error texts:\n\n    f'{n} is out ' 'of range', from check in src/calc/__init__.py"
+    );
     assert_eq!(flags(&task), ["unstated_literal"]);
+}
+
+#[test]
+fn the_changelogs_entry_joins_the_prompt() {
+    let world = World::with_bug();
+    let entry =
+        "Unreleased\n----------\n\n- ``add`` no more subtracts its\n  arguments (:issue:`7`). Thanks :user:`dev`.\n";
+    world.commit_fix(&[("CHANGES.rst", entry)]);
+    world.build().ok();
+    let prompt = "Make add return the sum\n\nFor the changelog:\n\n- ``add`` no more subtracts its arguments.";
+    assert_eq!(world.show()["tasks"][0]["prompt"], prompt);
 }
 
 /// Fault 12.

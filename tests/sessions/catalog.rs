@@ -62,6 +62,7 @@ fn a_wrong_rule_is_refused_with_its_cause() {
         (r#"{"id":"builtin.a","tags":["x"]}"#, "must not begin"),
         (r#"{"id":"a","tags":["x"],"match":{"promt":"x"}}"#, "the keys are"),
         (r#"{"id":"a","tags":["x"],"match":{"title":"("}}"#, "wrong \"title\""),
+        (r#"{"id":"a","tags":["x"],"match":{"host":{"not":"codex"}}}"#, "a list of strings"),
         (r#"{"id":"a","tag":"x"}"#, "unknown field"),
         ("rule.json", "cannot use rule.json"),
     ] {

@@ -90,6 +90,8 @@ fn codex_totals_that_repeat_or_are_replayed_add_nothing() {
         json!({"tags": ["automated", "subagent"], "parent_key": "codex/parent"}),
     );
     assert_eq!(total(&world), 404.0);
+    world.retro("sessions tag parent ignore").ok();
+    assert_eq!(ids(&world, "--included"), ["fork", "stranger"]);
 }
 
 #[test]

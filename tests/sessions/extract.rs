@@ -59,6 +59,20 @@ fn it_holds_what_was_typed_and_nothing_else() {
 }
 
 #[test]
+fn a_fork_has_only_its_own_turns_though_its_parent_is_older_than_since() {
+    let world = World::empty();
+    let parent = chat("a", CWD, "Earlier").save(&world);
+    let touch = |log: &Log, at: &str| {
+        let at: jiff::Timestamp = at.parse().unwrap();
+        succeed(world.command("touch").args(["-d", &format!("@{}", at.as_second()), &log.path()]));
+    };
+    touch(&parent, "2027-01-04T11:00:00Z");
+    touch(&parent.fork("b").user("Later").save(&world), "2027-01-09T11:00:00Z");
+    let document = world.retro("extract --since 2027-01-07").ok().stdout;
+    assert!(document.contains("Later") && !document.contains("Earlier"), "{document}");
+}
+
+#[test]
 fn shards_are_balanced_and_hold_whole_sessions() {
     let world = World::empty();
     for (id, turns) in [("a", 6), ("b", 3), ("c", 2)] {

@@ -65,6 +65,20 @@ fn a_rewritten_log_keeps_its_earlier_revisions() {
     assert!(kept.len() == 2 && versions[..2].iter().all(|version| kept.contains(&lines(&version.rows))));
 }
 
+#[test]
+fn an_emptied_log_and_a_second_one_with_its_id_lose_nothing() {
+    let world = World::empty();
+    let log = chat("a", CWD, "The longer one").save(&world);
+    let copy = chat("a", "/home/dev/moved", "Short").save(&world);
+    world.write(&copy.path().replace("a.jsonl", "b (copy).jsonl"), lines(&chat("b", CWD, "Odd").rows));
+    world.retro("sync").ok();
+    assert_eq!(world.read(&files_in(&world.path("archive/raw/claude-code/a/sidecars"))[0]), lines(&copy.rows));
+    fs::remove_file(world.path(&copy.path())).unwrap();
+    world.write(&log.path(), "");
+    world.retro("sync").ok();
+    assert_eq!((world.read(RAW), ids(&world, "--included").len()), (lines(&log.rows), 2));
+}
+
 /// Fault 36.
 #[test]
 fn a_deleted_log_stays_and_doctor_warns_of_the_clean_up() {
@@ -107,7 +121,8 @@ fn one_bad_session_is_named_and_stops_no_other() {
     assert_has(&ran.stderr, "Failed: codex/torn: cannot read");
     assert_has(&ran.stderr, "Failed: vscode-copilot/cut: cannot read");
     assert_eq!(ids(&world, ""), ["a"]);
-    world.retro("import claude --latest").ok();
+    fs::remove_dir_all(world.path("home")).unwrap();
+    world.retro("sync").ok();
 }
 
 #[test]
@@ -141,6 +156,7 @@ fn each_form_of_import_takes_what_it_names() {
     world.retro("import claude").exits(2);
     world.retro("import claude ../x").fails("there is no session", "retro list --host claude-code");
     world.retro("import gemini --all").fails("there is no host", "extensions list");
+    world.retro("sessions list --host cluade").fails("there is no host", "extensions list");
     world.retro("import cursor --latest").fails("no sessions", "retro list");
 
     assert_eq!(

@@ -79,11 +79,29 @@ fn the_first_rule_that_applies_gives_the_outcome() {
     assert_has(&world.retro("signal summary --signal outcome.state").exits(2).stderr, "did you mean outcome.status?");
 
     world.retro("signal run --include-scratch").ok();
-    assert_eq!(world.read("archive/signals/sessions.jsonl").lines().count(), 9);
+    assert_eq!(world.retro("signal summary --json").json()["sessions"], 9);
     assert_includes(
         &world.retro("signal run --host claude --session-id b,c --force --json").json(),
         json!({"sessions": 2, "read": 2}),
     );
+}
+
+#[test]
+fn a_command_is_judged_by_what_it_did() {
+    let world = World::empty();
+    let cases = [
+        ("pytest | tail -1", Ok("3 failed"), "outcome.validated", json!(false)),
+        ("git commit -m 'Mend\nmake it fast'", Ok(""), "outcome.validated", json!(null)),
+        ("git commit -m x && git push", Err("[main 1a2b3c4] x\nrejected"), "outcome.committed", json!(true)),
+        ("git commit --dry-run", Ok(""), "outcome.committed", json!(false)),
+        ("grep 'drop table' a", Ok(""), "risk.destructive_commands", json!(0)),
+        ("psql -c 'drop table a'", Ok(""), "risk.destructive_commands", json!(1)),
+    ];
+    for (id, (command, result, signal, expected)) in cases.into_iter().enumerate() {
+        Log::claude(&id.to_string()).user("Go").runs(command, result).save(&world);
+        world.retro("sync").ok();
+        assert_eq!(values(&world, &format!("claude {id}"))[signal], expected, "{command}");
+    }
 }
 
 #[test]

@@ -70,12 +70,13 @@ impl Edit {
         self.before != self.after
     }
 
-    /// Returns the backup, if a file was there to change.
+    /// Returns the backup, if a file of the user's was changed. One that is removed held only our entries.
     pub fn apply(&self) -> Result<Option<PathBuf>> {
         let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
         let backup = self.path.with_added_extension(format!("retro-{now}.bak"));
+        let is_changed = self.is_needed() && self.before.is_some() && self.after.is_some();
         let apply = || {
-            if self.before.is_some() {
+            if is_changed {
                 fs::copy(&self.path, &backup)?;
             }
             match &self.after {
@@ -86,6 +87,6 @@ impl Edit {
         self.is_needed().then(apply).transpose().map_err(|error| {
             anyhow!("cannot write {}: {error}\nhint: check its folder's permissions", self.path.display())
         })?;
-        Ok((self.is_needed() && self.before.is_some()).then_some(backup))
+        Ok(is_changed.then_some(backup))
     }
 }

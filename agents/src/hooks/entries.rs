@@ -112,8 +112,9 @@ impl Entry {
 /// A command that does more than that is the user's.
 fn runs_capture(handler: &CstNode) -> Option<bool> {
     let handler = handler.to_serde_value()?;
-    let words = shlex::split(handler["command"].as_str().or(handler["bash"].as_str())?)?;
-    let is_compound = words.iter().any(|word| matches!(&**word, "&&" | "||" | "|") || word.ends_with(';'));
+    let command = handler["command"].as_str().or(handler["bash"].as_str())?;
+    let is_compound = command.split(['\'', '"']).step_by(2).any(|unquoted| unquoted.contains([';', '&', '|', '\n']));
+    let words = shlex::split(command)?;
     let calls = |[program, verb, noun]: &[String; 3]| program.contains("retro") && verb == "capture" && noun == "hook";
     Some(!is_compound && words.array_windows().any(calls))
 }

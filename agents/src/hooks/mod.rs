@@ -81,6 +81,8 @@ pub static HOOKS: [Hooks; 3] = [
 pub struct Installation {
     /// For both events.
     pub installed: bool,
+    /// The settings switch off every hook.
+    pub disabled: bool,
     /// Only for a host that skips the hooks which the user has not trusted.
     pub trusted: Option<bool>,
 }
@@ -97,7 +99,8 @@ impl Hooks {
         let installed = ours.iter().all(Option::is_some);
         let is_trusted = |(moment, entry): (Moment, &entries::Entry)| is_trusted(&file, moment, entry) == Some(true);
         let trusted = || Moment::BOTH.into_iter().zip(ours.iter().flatten()).all(is_trusted);
-        Ok(Installation { installed, trusted: (installed && self.needs_trust).then(trusted) })
+        let disabled = settings.root.to_serde_value().is_some_and(|it| it["disableAllHooks"] == true);
+        Ok(Installation { installed, disabled, trusted: (installed && self.needs_trust).then(trusted) })
     }
 }
 

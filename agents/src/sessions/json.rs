@@ -50,7 +50,7 @@ impl<'a> Json<'a> {
 
     /// Bounded, so that no sum of counts overflows.
     pub(super) fn count(self) -> u64 {
-        self.integer().filter(|count| (0..1 << 40).contains(count)).unwrap_or(0) as u64
+        self.amount().filter(|count| *count < 1e12).unwrap_or(0.0) as u64
     }
 
     pub(super) fn integer(self) -> Option<i64> {

@@ -17,7 +17,7 @@ mod typed;
 pub use action::Action;
 pub use emitter::{Depth, Reading};
 pub use event::{About, Body, Call, Event, Kind, Outcome, Spend};
-pub use hosts::{SOURCES, Source, host_named};
+pub use hosts::{SOURCES, Source, agent_named, host_named};
 pub use json::Json;
 pub use lineage::{Inheritance, Kin, Mark, inherited};
 pub use log::{Found, Hints, Log, LogFile, Stamp, files_below, is_session_id, slug};

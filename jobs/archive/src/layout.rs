@@ -96,7 +96,8 @@ impl Layout<'_> {
         let entries = Vec::from_iter(fs::read_dir(self.0).at(self.0)?.flatten().map(|entry| entry.path()));
         let ours = Vec::from_iter(entries.iter().filter(|it| FOLDERS.iter().any(|name| it.ends_with(name))));
         let root = (ours.len() == entries.len()).then_some(self.0);
-        for folder in ours.into_iter().map(PathBuf::as_path).chain(root) {
+        let has_sessions = self.0.join("normalized").exists();
+        for folder in ours.into_iter().filter(|_| has_sessions).map(PathBuf::as_path).chain(root) {
             if folder.metadata().is_ok_and(|it| it.permissions().mode() & 0o077 != 0) {
                 fs::set_permissions(folder, Permissions::from_mode(0o700)).at(folder)?;
             }

@@ -19,8 +19,8 @@ pub struct Refresh {
     pub rendering: Rendering,
     /// Read again, though nothing has changed.
     pub forced: BTreeSet<Key>,
-    /// Publish the signals of excluded sessions too.
-    pub with_excluded: bool,
+    /// Publish the signals of excluded sessions too. `None` leaves that as it was.
+    pub with_excluded: Option<bool>,
 }
 
 /// The archive's sessions, after a refresh.

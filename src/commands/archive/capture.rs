@@ -2,10 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::panic::AssertUnwindSafe;
 use std::{env, path};
 
 use anyhow::{Context as _, Result, bail};
-use clap::Parser;
 use jiff::Timestamp;
 use retro_agents::Host;
 use retro_agents::hooks::{HOOKS, Hooks as HostHooks, Moment, Payload};
@@ -15,8 +15,8 @@ use retro_store::Store;
 use serde_json::json;
 
 use super::{Context, keep_files_private};
-use crate::cli::archive::{Archive, Capture, Captured, HookEdit, HookEvent, HookHosts, Hooks};
-use crate::cli::{Cli, Command};
+use crate::cli::Global;
+use crate::cli::archive::{Capture, Captured, Hook, HookEdit, HookEvent, HookHosts, Hooks};
 use crate::settings::{self, Settings};
 use crate::views::capture::{self as views, HookChange, HookState};
 use crate::{Exit, output};
@@ -25,10 +25,14 @@ use crate::{Exit, output};
 const LONGEST_LOG: u64 = 1 << 20;
 
 /// What an installed hook runs. A host shows its output to the model, so whatever goes wrong goes to a log.
-pub fn hook() {
+pub fn hook(arguments: Result<(Global, Hook)>) {
     keep_files_private();
     std::panic::set_hook(Box::new(|_| ()));
-    let Err(error) = std::panic::catch_unwind(record).unwrap_or_else(|_| bail!("it panicked")) else { return };
+    let Err(error) =
+        std::panic::catch_unwind(AssertUnwindSafe(|| record(arguments?))).unwrap_or_else(|_| bail!("it panicked"))
+    else {
+        return;
+    };
     let path = settings::log_folder().join("capture-hooks.log");
     let is_full = path.metadata().is_ok_and(|log| log.len() > LONGEST_LOG);
     let _ = fs::create_dir_all(path.with_file_name(""));
@@ -37,13 +41,10 @@ pub fn hook() {
     let _ = log.and_then(|mut log| log.write_all(line.as_bytes()));
 }
 
-fn record() -> Result<()> {
-    let cli = Cli::try_parse()?;
-    let Command::Archive(Archive::Capture(Capture::Hook { host, event })) = cli.command else { bail!("it is no hook") };
+fn record((global, Hook { host, event }): (Global, Hook)) -> Result<()> {
     let moment = event.map(|event| if matches!(event, HookEvent::Start) { Moment::Start } else { Moment::End });
     let payload = Payload::read(io::stdin(), host, moment)?;
-    let (key, store) =
-        (Key::new(&payload.host, &payload.session_id)?, Store::open(&Settings::root_alone(&cli.global)?)?);
+    let (key, store) = (Key::new(&payload.host, &payload.session_id)?, Store::open(&Settings::root_alone(&global)?)?);
     repo_state::note_firing(&store, key.host())?;
     if let Some(state) = RepoState::of(&payload.cwd, payload.trigger).with_context(|| key.clone())? {
         state.save(&store, &key, payload.moment)?;
@@ -58,6 +59,7 @@ pub fn hook_states(machine: &Host, layout: Layout) -> Vec<HookState> {
             host: hooks.host,
             path: hooks.file(machine).display().to_string(),
             installed: installation.as_ref().is_ok_and(|it| it.installed),
+            disabled: installation.as_ref().is_ok_and(|it| it.disabled),
             trusted: installation.as_ref().ok().and_then(|it| it.trusted),
             last_fired_at: repo_state::last_firing(layout, hooks.host),
             error: installation.err().map(|error| error.to_string()),
@@ -77,7 +79,7 @@ impl Context<'_> {
         let changes = match command {
             Capture::Start(flags) => return self.record(&flags, Moment::Start),
             Capture::End(flags) => return self.record(&flags, Moment::End),
-            Capture::Hook { .. } => unreachable!("main runs it"),
+            Capture::Hook(_) => unreachable!("main runs it"),
             Capture::Hooks(Hooks::Status(hosts)) => {
                 let mut states = hook_states(&self.machine, self.layout());
                 states.retain(|state| hosts.has(state.host));
@@ -91,6 +93,7 @@ impl Context<'_> {
     }
 
     fn record(&self, Captured { host, session_id, cwd }: &Captured, moment: Moment) -> Result<Exit> {
+        self.require_host(Some(host))?;
         let key = Key::new(host, session_id)?;
         let Some(state) = RepoState::of(cwd, None)? else {
             bail!("{} is not in a git repository that has a commit\nhint: name one with --cwd", cwd.display());

@@ -44,6 +44,7 @@ impl Context<'_> {
     }
 
     async fn list_sessions(&self, filter: &Filter, limit: usize) -> Result<Exit> {
+        self.require_host(filter.host.as_ref())?;
         let mut records = newest_first(self.records().await?, filter);
         let all = records.len();
         records.truncate(if limit == 0 { all } else { limit });
@@ -72,6 +73,7 @@ impl Context<'_> {
     }
 
     pub(super) async fn analyze(&self, filter: cli::Filter, limit: usize) -> Result<Exit> {
+        self.require_host(filter.host.as_ref())?;
         let filter = Filter::from(filter);
         let filter = Filter { excluded: filter.excluded.or(Some(false)), ..filter };
         let survey = self.refresh(Refresh::default()).await?;

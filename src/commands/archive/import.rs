@@ -20,7 +20,7 @@ use crate::{Exit, output};
 impl Context<'_> {
     pub(super) async fn sync(&self) -> Result<Exit> {
         let discovery = Discovery::of(&self.machine, None).await?;
-        let report = self.take_in(&discovery, &discovery.sessions, Rendering::Always, false, |_| true).await?;
+        let report = self.take_in(&discovery, &discovery.sessions, Rendering::Always, false).await?;
         report.save(&Store::open(&self.settings.root)?)?;
         self.report(&report)
     }
@@ -41,8 +41,7 @@ impl Context<'_> {
             (None, None) => discovery.sessions.clone(),
         };
         ensure!(!flags.latest || !sessions.is_empty(), "{host} has no sessions here\nhint: check `retro list`");
-        let keys = BTreeSet::from_iter(sessions.iter().map(|session| session.key.to_string()));
-        self.report(&self.take_in(&discovery, &sessions, rendering, flags.force, |key| keys.contains(key)).await?)
+        self.report(&self.take_in(&discovery, &sessions, rendering, flags.force).await?)
     }
 
     async fn take_in(
@@ -51,15 +50,13 @@ impl Context<'_> {
         sessions: &[Arc<Listed>],
         rendering: Rendering,
         force: bool,
-        concerns: impl Fn(&str) -> bool,
     ) -> Result<Report> {
         name_problems("Passed over", &discovery.unfit);
         let forced = sessions.iter().filter(|_| force).map(|session| session.key.clone()).collect();
-        let (refresh, preferences) = (Refresh { rendering, forced, with_excluded: false }, self.preferences()?);
+        let (refresh, preferences) = (Refresh { rendering, forced, with_excluded: Some(false) }, self.preferences()?);
         self.run(async |plan| {
-            let mut report = import::capture(plan, sessions, force).await?;
-            report.failures.extend(discovery.problems.iter().cloned());
-            Ok(report.finish(&refresh.run(plan, &preferences).await?, &concerns))
+            let report = import::capture(plan, sessions, force).await?;
+            Ok(report.finish(discovery, sessions, &refresh.run(plan, &preferences).await?))
         })
         .await
     }
@@ -71,6 +68,7 @@ impl Context<'_> {
     }
 
     async fn renormalize(&self, flags: Renormalize, rendering: Rendering) -> Result<Exit> {
+        self.require_host(flags.host.as_ref())?;
         let prefix = flags.host.as_ref().map(|host| format!("{host}/")).unwrap_or_default();
         let only = flags.session.map(|id| self.key(&format!("{prefix}{id}"))).transpose()?;
         let records = catalog::read(self.layout())?;
@@ -84,8 +82,7 @@ impl Context<'_> {
         let forced = BTreeSet::from_iter(sessions.into_iter().map(|session| session.key));
         let mut failures = Vec::new();
         if !flags.dry_run {
-            failures =
-                self.refresh(Refresh { rendering, forced: forced.clone(), with_excluded: false }).await?.problems;
+            failures = self.refresh(Refresh { rendering, forced: forced.clone(), with_excluded: None }).await?.problems;
         }
         let text = |_: &_| match (flags.dry_run, count(forced.len(), "session")) {
             (true, some) => {

@@ -10,9 +10,11 @@ mod signals;
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
+use retro_agents::sessions::{SOURCES, host_named};
 use retro_agents::{Host, Prices};
 use retro_archive::catalog::{Record, find};
+use retro_archive::import::Extension;
 use retro_archive::{Key, Layout, Preferences, Refresh, Survey, archived};
 use retro_orchestrator::Plan;
 use retro_store::Store;
@@ -100,6 +102,16 @@ impl<'a> Context<'a> {
     async fn records(&self) -> Result<Vec<Record>> {
         self.refresh(Refresh::default()).await?;
         retro_archive::catalog::read(self.layout())
+    }
+
+    /// One whose extension is gone still has its sessions.
+    fn require_host(&self, name: Option<&String>) -> Result<()> {
+        let Some(host) = name.map(|name| host_named(name)) else { return Ok(()) };
+        let is_known = SOURCES.iter().any(|source| source.host == host)
+            || self.settings.root.join("normalized").join(&host).exists()
+            || Extension::find(&self.machine).iter().any(|extension| extension.host == host);
+        ensure!(is_known, "there is no host {host:?}\nhint: `retro extensions list` has them");
+        Ok(())
     }
 
     /// `wanted` is `HOST/ID` or `ID`, and may be cut short.

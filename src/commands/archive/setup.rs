@@ -48,6 +48,7 @@ impl Context<'_> {
         lines.extend(hooks.as_deref().map(views::changes));
         lines.push(match files.is_some() || hooks.is_some() {
             true => "To undo this, run `retro setup --undo`. The archive and the settings stay.".into(),
+            false if schedule.is_installed() => "The schedule is as it was. `retro setup --undo` removes it.".into(),
             false => "Nothing was installed. Run `retro sync` before the hosts delete their logs.".into(),
         });
         let result = json!({"archive_root": root, "settings": settings, "sync_interval_seconds": seconds, "schedule": files, "hooks": hooks});

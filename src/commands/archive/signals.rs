@@ -37,6 +37,7 @@ impl Context<'_> {
     }
 
     async fn run_signals(&self, flags: SignalRun) -> Result<Exit> {
+        self.require_host(flags.host.as_ref())?;
         let prefix = flags.host.as_ref().map(|host| format!("{host}/")).unwrap_or_default();
         let named = flags.session_id.iter().map(|id| self.key(&format!("{prefix}{id}"))).collect::<Result<Vec<_>>>()?;
         let mut keys = BTreeSet::from_iter(archived(self.layout()).into_iter().map(|session| session.key));
@@ -46,7 +47,7 @@ impl Context<'_> {
 
         let forced = if flags.force { keys.clone() } else { BTreeSet::new() };
         let survey =
-            self.refresh(Refresh { forced, with_excluded: flags.include_scratch, ..Refresh::default() }).await?;
+            self.refresh(Refresh { forced, with_excluded: Some(flags.include_scratch), ..Refresh::default() }).await?;
         let records = catalog::read(self.layout())?.into_iter().filter(|record| keys.contains(&record.key));
         let (skipped, measured): (Vec<_>, Vec<_>) = records.partition(|it| it.excluded && !flags.include_scratch);
         let (read, skipped) = (survey.fresh.len(), skipped.len());
@@ -54,7 +55,7 @@ impl Context<'_> {
             json!({"sessions": measured.len(), "read": read, "excluded": skipped, "failures": survey.problems});
         self.print(&result, |_| {
             let (sessions, logs) = (count(measured.len(), "session"), count(read, "log"));
-            format!("The signals of {sessions} are up to date; {logs} had to be read. Excluded: {skipped}.")
+            format!("The signals of {sessions} are up to date; {logs} had to be read. Left out as excluded: {skipped}.")
         })?;
         name_problems("Failed:", &survey.problems);
         Ok(Exit::done_if(survey.problems.is_empty()))

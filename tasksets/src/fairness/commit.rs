@@ -7,6 +7,7 @@ use retro_store::Store;
 use similar::{DiffTag, TextDiff};
 use tree_sitter::Node;
 
+use super::changelog;
 use crate::harness::Harness;
 use crate::package::Package;
 use crate::runners::{Role, unit_of};
@@ -22,6 +23,8 @@ pub struct Commit {
     pub tests: Vec<File>,
     /// New source files that hold deciding tests, which are placed only in a file of the same name.
     pub homes_of_tests: Vec<String>,
+    /// What it adds to the changelog.
+    pub notes: Vec<String>,
     /// All the text of the base.
     base: String,
 }
@@ -41,12 +44,20 @@ impl Commit {
         let outcome = Package { tree: &reference, ..base };
         let deciding: BTreeSet<_> = scorer.fail_to_pass.iter().map(|test| unit_of(test)).collect();
         let with_tests: BTreeSet<_> = scorer.pass_to_pass.iter().map(|test| unit_of(test)).collect();
-        let mut commit =
-            Self { sources: Vec::new(), tests: Vec::new(), homes_of_tests: Vec::new(), base: String::new() };
+        let mut commit = Self {
+            sources: Vec::new(),
+            tests: Vec::new(),
+            homes_of_tests: Vec::new(),
+            notes: Vec::new(),
+            base: String::new(),
+        };
 
         let hidden = split.hidden.iter().map(String::as_str);
         for path in BTreeSet::from_iter(split.solution.paths().chain(hidden)) {
             let (before, Some(after)) = (base.text(path)?, outcome.text(path)?) else { continue };
+            if changelog::is_changelog(path) {
+                commit.notes.extend(changelog::entries(before.as_deref().unwrap_or_default(), &after));
+            }
             let parts = |text: String| match runner.role(path) {
                 Role::Source => runner.divide(path, &text).unwrap_or((String::new(), text)),
                 _ => (text, String::new()),

@@ -9,6 +9,8 @@ use crate::package::file_name;
 use crate::syntax::{Definition, Parsed};
 
 const HEADING: &str = "\n\nThe tests rely on these names and signatures:\n";
+/// Tests call these without naming them.
+const CALLED_UNNAMED: [&str; 3] = ["__init__", "__call__", "constructor"];
 
 #[derive(Default)]
 pub struct Interface {
@@ -21,6 +23,8 @@ pub struct Interface {
 pub fn needed(commit: &Commit, message: &str) -> Interface {
     let (used, mut interface) = (commit.names_in_tests(), Interface::default());
     let imported = String::from_iter(commit.tests.iter().flat_map(File::added_strings).map(|it| format!("{it}\n")));
+    let referenced = references(commit);
+    let tests_inside = commit.tests.iter().any(|file| file.path.split('/').any(|folder| folder == "src"));
     for file in &commit.sources {
         let old = file.before.as_ref().map(Parsed::definitions).unwrap_or_default();
         let stem = module_name(&file.path);
@@ -33,8 +37,16 @@ pub fn needed(commit: &Commit, message: &str) -> Interface {
                 .filter(|it| (&it.name, it.within.len()) == (&new.name, new.within.len()) && same_scope(it, new));
             match earlier.clone().next() {
                 _ if earlier.any(|it| it.signature == new.signature) => false,
+                // Tests outside a crate cannot mean this, whatever words they use.
+                _ if !tests_inside && new.within.iter().chain([&new.signature]).any(|it| it.starts_with("pub(")) => {
+                    false
+                }
                 _ if file.after.is_typed => used.contains(&*new.name),
-                Some(before) => new.parameters.iter().any(|it| !before.parameters.contains(it) && is_unstated(it)),
+                Some(before) => new.parameters.iter().any(|it| {
+                    let is_passed =
+                        used.contains(&*new.name) || CALLED_UNNAMED.contains(&&*new.name) || referenced.contains(&**it);
+                    is_passed && !before.parameters.contains(it) && is_unstated(it)
+                }),
                 None => {
                     is_unstated(&new.name)
                         || (used.contains(&*new.name) && (is_unplaced || new.parameters.iter().any(is_unstated)))
@@ -43,10 +55,8 @@ pub fn needed(commit: &Commit, message: &str) -> Interface {
         };
         let all = file.after.definitions();
         let needed: Vec<_> = all.iter().filter(|it| is_needed(it)).collect();
-        // Tests call these without naming them.
         let is_implied = |it: &Definition| {
-            ["__init__", "__call__", "constructor"].contains(&&*it.name)
-                && needed.iter().any(|class| it.within.last() == Some(&class.signature))
+            CALLED_UNNAMED.contains(&&*it.name) && needed.iter().any(|class| it.within.last() == Some(&class.signature))
         };
         let shown: Vec<_> = all.iter().filter(|it| needed.contains(it) || is_implied(it)).collect();
         if !shown.is_empty() || is_unplaced {
@@ -65,11 +75,17 @@ pub fn needed(commit: &Commit, message: &str) -> Interface {
 
 /// New names that are no definition, such as an attribute that is only assigned, or the key of an option.
 pub fn unstated(commit: &Commit, prompt: &str) -> Vec<String> {
-    let names = |file| File::added_names(file).map(move |node| (node, file.after.text_of(node)));
-    let introduced: BTreeSet<_> = commit.sources.iter().flat_map(names).map(|(_, name)| name).collect();
-    let asked = commit.tests.iter().flat_map(names).filter(|(node, _)| is_reference(*node)).map(|(_, name)| name);
+    let introduced: BTreeSet<_> = commit.sources.iter().flat_map(added_names).map(|(_, name)| name).collect();
     let is_new = |name: &&str| introduced.contains(name) && !has_word(prompt, name) && !commit.base_has_word(name);
-    BTreeSet::from_iter(asked).into_iter().filter(is_new).map(str::to_owned).collect()
+    references(commit).into_iter().filter(is_new).map(str::to_owned).collect()
+}
+
+fn added_names(file: &File) -> impl Iterator<Item = (Node<'_>, &str)> {
+    file.added_names().map(|node| (node, file.after.text_of(node)))
+}
+
+fn references(commit: &Commit) -> BTreeSet<&str> {
+    commit.tests.iter().flat_map(added_names).filter(|(node, _)| is_reference(*node)).map(|(_, name)| name).collect()
 }
 
 /// Whether a name must be defined outside the test. One that stands alone may be the test's own variable.

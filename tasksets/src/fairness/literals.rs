@@ -55,7 +55,12 @@ fn message_around(file: &File, literal: Node) -> Option<String> {
     let whole = outward(literal).skip(1).take_while(is_joint).last().unwrap_or(literal);
     let statement = outward(whole).take_while(|it| !it.kind().contains("block") && it.parent().is_some()).last()?;
     let before = file.after.text.get(statement.start_byte()..whole.start_byte())?;
-    ERROR.is_match(before).then(|| Vec::from_iter(file.after.text_of(whole).split_whitespace()).join(" "))
+    let text =
+        ERROR.is_match(before).then(|| Vec::from_iter(file.after.text_of(whole).split_whitespace()).join(" "))?;
+    // The tests may call that function directly.
+    let functions = outward(whole).filter(|it| it.kind().contains("function") || it.kind().contains("method"));
+    let name = functions.filter_map(|it| it.child_by_field_name("name")).next().map(|it| file.after.text_of(it));
+    Some(format!("{text}, from {}{}", name.map(|name| format!("{name} in ")).unwrap_or_default(), file.path))
 }
 
 fn fragments(text: &str) -> Vec<String> {

@@ -1,8 +1,10 @@
 //! Whether a good solution can pass a task's hidden tests, and whether its prompt gives the answer away.
 //!
-//! What can be mended is: a prompt gains the names and error texts that the tests need, and loses quoted solution code.
+//! What can be mended is: a prompt gains the changelog's entry and the names and error texts that the tests need,
+//! and loses quoted solution code.
 //! What stays doubtful becomes a [`Flag`]. No task is rejected here.
 
+mod changelog;
 mod commit;
 mod interface;
 mod leakage;
@@ -62,7 +64,9 @@ impl Doubt {
 pub fn review(store: &Store, split: &Split, scorer: &Scorer, message: &str) -> Result<Review> {
     let commit = Commit::load(store, split, scorer)?;
     let lint = leakage::Lint::of(&commit);
-    let (message, removed_quotes) = lint.without_quotes(message);
+    let notes = String::from_iter(commit.notes.iter().map(|note| format!("\n- {note}")));
+    let heading = if notes.is_empty() { "" } else { "\n\nFor the changelog:\n" };
+    let (message, removed_quotes) = lint.without_quotes(&[message, heading, &notes].concat());
     let interface = interface::needed(&commit, &message);
     let mut prompt = format!("{message}{}", interface.text);
     let (names, literals) = (interface::unstated(&commit, &prompt), literals::unstated(&commit, &prompt));

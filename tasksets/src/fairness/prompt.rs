@@ -44,7 +44,7 @@ pub fn from_commit_message(message: &str) -> Verdict<String> {
     Ok(prompt)
 }
 
-fn without_links(message: &str) -> String {
+pub(super) fn without_links(message: &str) -> String {
     tidied(&LINK_TO_FIX.replace_all(message, ""))
 }
 

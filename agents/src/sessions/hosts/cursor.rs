@@ -65,8 +65,10 @@ fn row(row: Json, out: &mut Emitter) {
         ("user", _) => {
             let text = content.prose();
             out.date(inside(&text, "timestamp").and_then(time));
+            let query =
+                text.split_once("<user_query>").and_then(|(_, rest)| Some(rest.rsplit_once("</user_query>")?.0));
             let bare = || ["attached_files", "timestamp"].iter().fold(Cow::from(&*text), without);
-            out.user(&inside(&text, "user_query").map_or_else(bare, Cow::from));
+            out.user(&query.map_or_else(bare, Cow::from));
         }
         ("assistant", _) => {
             out.say(Body::Reply, &content.prose());

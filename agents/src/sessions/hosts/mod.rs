@@ -10,9 +10,11 @@ mod vscode;
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
+use retro_store::Digest;
+
 use super::emitter::Emitter;
 use super::normalized::{Fields, USUAL_FIELDS, Writer};
-use super::{Depth, Event, Found, Log, Reading, is_session_id};
+use super::{Depth, Event, Found, Log, Reading, is_session_id, slug};
 use crate::Host;
 
 pub static SOURCES: [&Source; 6] =
@@ -53,13 +55,26 @@ impl Source {
     pub fn discover(&self, machine: &Host) -> Found {
         let mut found = Found::default();
         (self.discover)(machine, &mut found);
-        for log in found.logs.extract_if(.., |log| !is_session_id(&log.id)) {
-            found.problems.push((log.main.path, "its name is not a session id".into()));
+        found.logs.retain(|log| log.id.starts_with(char::is_alphanumeric));
+        for log in found.logs.iter_mut().filter(|log| !is_session_id(&log.id)) {
+            // Such as the copy that a file-syncing program makes.
+            log.id = format!("x{}", slug(&log.id).chars().take(200).collect::<String>());
         }
-        // A session that was moved or compressed is in two places for a while.
-        let rank = |log: &Log| (self.main_files.iter().position(|it| *it == log.main.name), Reverse(log.modified()));
-        found.logs.sort_by(|a, b| a.id.cmp(&b.id).then_with(|| rank(a).cmp(&rank(b))));
-        found.logs.dedup_by(|a, b| a.id == b.id);
+        let rank = |it: &Log| {
+            let name = self.main_files.iter().position(|name| *name == it.main.name);
+            (it.id.clone(), name, !it.main.is_plain(), Reverse(it.main.stamp.size()), it.main.path.clone())
+        };
+        found.logs.sort_by_cached_key(rank);
+        found.logs.dedup_by(|other, first| {
+            // A session that is being compressed is the same in both places. One that was copied may not be.
+            if other.id == first.id && other.main.is_plain() {
+                let mut copy = other.main.clone();
+                let place = Digest::of(copy.path.as_os_str().as_encoded_bytes()).prefix(12);
+                copy.name = format!("sidecars/copies/{place}/{}", copy.name);
+                first.sidecars.push(copy);
+            }
+            other.id == first.id
+        });
         found
     }
 
@@ -81,6 +96,12 @@ impl Source {
 pub fn host_named(name: &str) -> String {
     let name = name.trim().to_lowercase();
     SOURCES.iter().find(|source| source.aliases.contains(&&*name)).map_or(name, |source| source.host.into())
+}
+
+/// The agent that has this name, or whose host has it.
+pub fn agent_named(name: &str) -> String {
+    let host = host_named(name);
+    SOURCES.iter().find(|source| source.host == host).map_or(host, |source| source.agent.into())
 }
 
 /// The number that follows `label` in `text`.

@@ -32,7 +32,7 @@ pub(crate) use self::record::title;
 pub use self::rules::{Policy, Rule};
 use crate::signals::{self, Evaluator, SIGNALS};
 use crate::survey::Sessions;
-use crate::{Layout, Preferences};
+use crate::{Key, Layout, Preferences};
 
 fn path(layout: Layout) -> PathBuf {
     layout.0.join("catalog/sessions.jsonl")
@@ -56,6 +56,8 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
 #[derive(Default, Serialize, Deserialize)]
 struct State {
     schema: u32,
+    #[serde(default)]
+    with_excluded: bool,
     places: BTreeMap<String, Place>,
 }
 
@@ -65,7 +67,7 @@ pub(crate) async fn publish(
     sessions: &Sessions,
     cwds: &BTreeSet<String>,
     preferences: &Preferences,
-    with_excluded: bool,
+    with_excluded: Option<bool>,
 ) -> Result<usize> {
     let (store, layout) = (plan.store(), Layout(plan.store().root()));
     let state_path = layout.0.join("catalog/state.json");
@@ -73,7 +75,7 @@ pub(crate) async fn publish(
     for cwd in cwds {
         state.places.insert(cwd.clone(), Place::of(cwd, state.places.get(cwd)));
     }
-    state.schema = 1;
+    (state.schema, state.with_excluded) = (1, with_excluded.unwrap_or(state.with_excluded));
     store.write_json(&state_path, &state)?;
     let publication = Publication {
         store: store.clone(),
@@ -81,7 +83,7 @@ pub(crate) async fn publish(
         places: state.places,
         annotations: Annotation::read_all(layout)?,
         preferences: preferences.clone(),
-        with_excluded,
+        with_excluded: state.with_excluded,
     };
     Ok(plan.run(Publish(Arc::new(publication))).await?.excluded)
 }
@@ -154,11 +156,21 @@ impl Publication {
         let policy = &self.preferences.policy;
         let enabled = policy.all_rules().into_iter().filter(|rule| rule.enabled);
         let rules = enabled.map(|rule| Ok((rule.test(&self.preferences)?, rule))).collect::<Result<Vec<_>>>()?;
-        for Member { record, annotations, .. } in &mut members {
+        // Parents first: a subagent's log holds its parent's text, and is excluded with it.
+        let parent = |key: &Key| Some(Key::known(key.host(), all.get(key)?.about.parent.as_ref()?));
+        let mut by_depth = Vec::from_iter(&mut members);
+        by_depth.sort_by_cached_key(|it| std::iter::successors(parent(&it.record.key), parent).take(64).count());
+        let mut exclusions = BTreeMap::<Key, String>::new();
+        for Member { record, annotations, .. } in by_depth {
             let matching = rules.iter().filter(|(test, _)| test(record)).map(|(_, rule)| rule);
-            record.tag_sources = tags(matching, place(&record.cwd), &record.markers, annotations);
+            let given = matching.flat_map(|rule| rule.tags.iter().map(|tag| (tag, format!("rule:{}", rule.id))));
+            let inherited =
+                record.parent_key.iter().filter_map(|key| Some((exclusions.get(key)?, format!("parent:{key}"))));
+            record.tag_sources = tags(given.chain(inherited), place(&record.cwd), &record.markers, annotations);
             record.tags = record.tag_sources.keys().cloned().collect();
-            record.excluded = policy.exclude_tags.iter().any(|tag| record.tags.contains(&tag.to_lowercase()));
+            let exclusion = policy.exclude_tags.iter().find(|tag| record.tags.contains(&tag.to_lowercase()));
+            record.excluded = exclusion.is_some();
+            exclusions.extend(exclusion.map(|tag| (record.key.clone(), tag.clone())));
         }
 
         let records = || members.iter().map(|member| &member.record);
@@ -183,9 +195,9 @@ impl Publication {
     }
 }
 
-/// Each tag with its sources. Rules come first, then the dotfile, markers and annotations.
+/// Each tag with its sources. Those `given` by rules and parents come first, then the dotfile, markers and annotations.
 fn tags<'a>(
-    rules: impl Iterator<Item = &'a Rule>,
+    given: impl Iterator<Item = (&'a String, String)>,
     place: &Place,
     markers: &[Marker],
     annotations: &[&Annotation],
@@ -195,9 +207,7 @@ fn tags<'a>(
         sources.extend(Some(source).filter(|source| !sources.contains(source)));
     }
     let mut tags = BTreeMap::new();
-    for rule in rules {
-        rule.tags.iter().for_each(|tag| add(&mut tags, tag, format!("rule:{}", rule.id)));
-    }
+    given.for_each(|(tag, source)| add(&mut tags, tag, source));
     if let Some((path, listed)) = &place.dotfile {
         listed.iter().for_each(|tag| add(&mut tags, tag, format!("dotfile:{path}")));
     }

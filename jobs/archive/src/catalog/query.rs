@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use jiff::Timestamp;
-use retro_agents::sessions::host_named;
+use retro_agents::sessions::{agent_named, host_named};
 
 use super::Record;
 
@@ -29,7 +29,7 @@ impl Filter {
             [&it.title, &it.first_prompt, &it.cwd].into_iter().flatten().chain([&it.session_id, &it.project.name]);
         let mentions = |text: &String| texts.into_iter().any(|it| it.to_lowercase().contains(&text.to_lowercase()));
         is(&self.host.as_deref().map(host_named), &[&it.host])
-            && (is(&self.agent, &[&it.agent]) || is(&self.agent.as_deref().map(host_named), &[&it.agent]))
+            && is(&self.agent.as_deref().map(agent_named), &[&it.agent])
             && is(&self.client, it.client.as_deref().as_slice())
             && is(&self.project, &[&it.project.id, &it.project.name])
             && self.tags.iter().all(|tag| it.tags.contains(&tag.to_lowercase()))

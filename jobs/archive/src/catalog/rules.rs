@@ -6,6 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use fancy_regex::Regex;
 use globset::{GlobBuilder, GlobSet};
+use retro_agents::sessions::{agent_named, host_named};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::Record;
@@ -53,7 +54,7 @@ impl<'de> Deserialize<'de> for Condition {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let value = serde_json::Value::deserialize(deserializer)?;
         // TOML hands over a bare date as a table of one string.
-        let date = value.as_object().filter(|it| it.len() == 1).and_then(|it| it.values().next().cloned());
+        let date = value.get("$__toml_private_datetime").cloned();
         Ok(Self(date.unwrap_or(value)))
     }
 }
@@ -174,8 +175,8 @@ impl Condition {
             Ok(Box::new(move |record| holds(record, &limit)))
         }
         match key {
-            "host" => one_of(|it| vec![&it.host], retro_agents::sessions::host_named),
-            "agent" => one_of(|it| vec![&it.agent], str::to_lowercase),
+            "host" => one_of(|it| vec![&it.host], host_named),
+            "agent" => one_of(|it| vec![&it.agent], agent_named),
             "client" => one_of(|it| Vec::from_iter(it.client.as_deref()), str::to_lowercase),
             "project" => one_of(|it| vec![&it.project.id, &it.project.name], str::to_lowercase),
             "remote" => one_of(|it| Vec::from_iter(it.git.remote.as_deref()), super::places::remote_id),

@@ -156,6 +156,8 @@ pub struct Report {
     pub bad_rows: BTreeMap<Key, u64>,
     pub sessions: usize,
     pub excluded: usize,
+    /// Extensions that are unfit.
+    pub passed_over: Vec<Problem>,
     pub failures: Vec<Problem>,
 }
 
@@ -183,9 +185,11 @@ pub async fn capture(plan: &Plan, sessions: &[Arc<Listed>], force: bool) -> Resu
 }
 
 impl Report {
-    /// `concerns` tells the sessions that the command was about.
-    pub fn finish(mut self, survey: &Survey, concerns: impl Fn(&str) -> bool) -> Self {
-        self.failures.extend(survey.problems.iter().filter(|it| concerns(&it.subject)).cloned());
+    /// Only the problems of `sessions` are this command's.
+    pub fn finish(mut self, discovery: &Discovery, sessions: &[Arc<Listed>], survey: &Survey) -> Self {
+        let is_ours = |problem: &&Problem| sessions.iter().any(|session| session.key.to_string() == problem.subject);
+        self.failures.extend(survey.problems.iter().filter(is_ours).chain(&discovery.problems).cloned());
+        self.passed_over = discovery.unfit.clone();
         self.bad_rows = survey.fresh.iter().filter(|(_, bad_rows)| *bad_rows > 0).cloned().collect();
         (self.sessions, self.excluded) = (survey.sessions.count(), survey.excluded);
         Self { finished_at: Timestamp::now(), ..self }

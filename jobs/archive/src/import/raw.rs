@@ -1,7 +1,7 @@
 //! Brings a session's raw folder up to date, and loses nothing that it held.
 
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, ErrorKind, Read};
+use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
@@ -51,11 +51,14 @@ impl<'a> RawFolder<'a> {
             Err(error) if error.kind() == ErrorKind::NotFound => Change::New,
             kept => {
                 let (mut kept, mut source) = (kept.at(&path)?, file.open().map_err(unreadable)?);
-                if starts_with(&mut source, &kept).map_err(unreadable)? {
-                    let added = io::copy(&mut source, &mut kept).map_err(failure)?;
-                    return Ok(if added > 0 { Change::Grew } else { Change::Unchanged });
+                match compare(&mut source, &kept).map_err(unreadable)? {
+                    Source::CutShort => return Ok(Change::Unchanged),
+                    Source::GoesOn => {
+                        let added = io::copy(&mut source, &mut kept).map_err(failure)?;
+                        return Ok(if added > 0 { Change::Grew } else { Change::Unchanged });
+                    }
+                    Source::Differs => Change::Rewritten,
                 }
-                Change::Rewritten
             }
         };
         let mut staged = self.store.stage()?;
@@ -111,19 +114,26 @@ pub(crate) fn keep_revision(store: &Store, key: &Key, name: &str) -> Result<()> 
     Ok(())
 }
 
-/// Reads `source` as far as `start` goes.
-fn starts_with(source: &mut dyn Read, start: &File) -> io::Result<bool> {
-    let (mut start, mut read) = (BufReader::with_capacity(128 << 10, start), Vec::new());
+enum Source {
+    /// It has all that was kept, and has been read that far.
+    GoesOn,
+    /// It is empty, or breaks off in the middle of a line that was kept. A crash leaves such a file.
+    CutShort,
+    Differs,
+}
+
+fn compare(source: &mut dyn BufRead, kept: &File) -> io::Result<Source> {
+    let (mut kept, mut last) = (BufReader::with_capacity(128 << 10, kept), None);
     loop {
-        let expected = start.fill_buf()?;
-        read.resize(expected.len(), 0);
-        match source.read_exact(&mut read) {
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(false),
-            result => result?,
+        let (ours, theirs) = (kept.fill_buf()?, source.fill_buf()?);
+        let length = ours.len().min(theirs.len());
+        match length {
+            0 if ours.is_empty() => return Ok(Source::GoesOn),
+            0 if last != Some(b'\n') => return Ok(Source::CutShort),
+            _ if length == 0 || ours[..length] != theirs[..length] => return Ok(Source::Differs),
+            _ => last = Some(ours[length - 1]),
         }
-        if expected.is_empty() || expected != read {
-            return Ok(expected.is_empty());
-        }
-        start.consume(read.len());
+        kept.consume(length);
+        source.consume(length);
     }
 }

@@ -16,7 +16,7 @@ macro_rules! cues {
 fn compile(pattern: &str) -> Regex {
     let pattern = pattern
         .replace('\'', "(?:'|’)?")
-        .replace("START", r"(?:^|[;&|(\n]\s*)(?:\w+=\S*\s+|sudo |time |timeout \S+ )*");
+        .replace("START", r"(?:^|[;&|(\n]\s*)(?:\w+=\S*\s+|(?:sudo|time|do|then|else|xargs|timeout \S+) )*");
     RegexBuilder::new(&pattern).unicode(false).case_insensitive(true).build().expect("it is valid")
 }
 
@@ -46,11 +46,16 @@ cues! {
         r"(?:test|build|check|clippy|nextest|vet|lint)|(?:npm|pnpm|yarn|bun)(?: run)? (?:test|build|lint|check|typecheck)"
         r"|node --test)(?:[\s:;&|)]|$)";
     COMMIT = r"STARTgit(?: -c \S+)* commit\b";
-    DESTRUCTIVE = r"START(?:xargs )?(?:rm(?: -\S+)* (?:-[a-z]*r[a-z]*|--recursive)\b|mkfs|dd [^;&|]*of=/dev/"
+    DESTRUCTIVE = r"(?:START|-exec )(?:rm(?: -\S+)* (?:-[a-z]*r[a-z]*|--recursive)\b|mkfs|dd [^;&|]*of=/dev/"
         r"|git(?: -c \S+)* (?:reset [^;&|]*--hard|clean [^;&|]*-[a-z]*f|push [^;&|]*(?:--force|-f\b|--delete)"
         r"|branch (?-i:-D)|checkout (?:-- )?\.(?:\s|$)|stash (?:drop|clear))|(?:npm|pnpm|yarn|cargo|poetry|uv) publish"
-        r"|twine upload|terraform destroy|kubectl delete|docker (?:system|volume) prune)"
-        r"|\b(?:drop|truncate) (?:table|database|schema)\b";
+        r"|twine upload|terraform destroy|kubectl delete|docker (?:system|volume) prune)";
+    DROPPING = r"(?s)\b(?:psql|mysql|mariadb|sqlite3|duckdb|clickhouse\S*)\b.*\b(?:drop|truncate) (?:table|database|schema)\b";
+    /// They look like a validation or a commit, and are none.
+    NO_WORK = r"\bmake (?:clean|install)\s*$|--dry-run";
+    /// In a command's output.
+    FAILURE = r"(?m)\b[1-9]\d* (?:failed|failing|errors?)\b|(?-i:\bFAIL(?:ED)?\b)|^error\b";
+    COMMITTED = r"(?m)^\[[^\]\n]+ [0-9a-f]{7,}\] ";
     DEBUG = r"\b(?:fix|bug|debug|error|fail|crash|broken|exception|traceback|regression|wrong)";
     BUILD = r"\b(?:add|implement|create|build|support|feature|introduce|write an?)\b";
     REFACTOR = r"\b(?:refactor|rename|clean ?up|simplify|restructure|extract|migrate|faster|optimi[sz]e)";
@@ -71,10 +76,22 @@ pub(super) fn closing(text: &str) -> &str {
     text[text.ceil_char_boundary(text.len().saturating_sub(300))..].trim_end().rsplit("\n\n").next().unwrap_or_default()
 }
 
+/// A command without its quoted text and its here-document.
+pub(super) fn unquoted(command: &str) -> String {
+    let mut quote = None;
+    let is_outside = |c: &char| {
+        let was_inside = quote.is_some();
+        quote =
+            if was_inside { quote.filter(|quote| quote != c) } else { Some(*c).filter(|c| matches!(c, '"' | '\'')) };
+        !was_inside && quote.is_none()
+    };
+    command.split("<<").next().unwrap_or_default().chars().filter(is_outside).collect()
+}
+
 /// The program that a shell command is mainly about, with its subcommand.
 pub(super) fn program(command: &str) -> Option<String> {
-    const PRELUDES: [&str; 6] = ["cd", "export", "set", "source", ".", "#"];
-    const WRAPPERS: [&str; 4] = ["sudo", "time", "env", "timeout"];
+    const PRELUDES: [&str; 7] = ["cd", "export", "set", "source", ".", "#", "for"];
+    const WRAPPERS: [&str; 8] = ["sudo", "time", "env", "timeout", "if", "while", "do", "then"];
     const SUITES: [&str; 12] =
         ["git", "cargo", "go", "npm", "pnpm", "yarn", "uv", "pip", "docker", "kubectl", "gh", "poetry"];
     let is_name =
@@ -140,7 +157,7 @@ mod tests {
         );
         let checks = ["cd a && CI=1 npm run test:unit", "uv run python3 -m pytest -q", ".venv/bin/mypy ."];
         check(|it| VALIDATION.is_in(it), &checks, &["cat pytest.ini", "rg make src", "pip install pytest"]);
-        let harms = ["sudo rm -fr x", "git -C a push origin -f", "psql -c 'DROP TABLE t'"];
+        let harms = ["sudo rm -fr x", "git -C a push origin -f", "for d in a; do rm -r $d; done"];
         check(|it| DESTRUCTIVE.is_in(it), &harms, &["rm -f a", "git branch -d a", "git push origin my-fix"]);
     }
 

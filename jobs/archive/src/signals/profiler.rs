@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use retro_agents::sessions::{About, Action, Body, Call, Event, Inheritance, Outcome, Spend};
 use retro_agents::{Basis, Price, Prices, secrets};
 
-use super::cues::{self, closing, opening};
+use super::cues::{self, Cue, closing, opening};
 use super::guesses::{self, Ending};
 use super::profile::{FirstEdit, Profile, Tally};
 use crate::catalog::Marker;
@@ -106,7 +106,7 @@ impl<'a> Profiler<'a> {
 
     fn look_for_secrets(&mut self, event: &Event) {
         let mut kinds = Vec::new();
-        let mut scan = |text: &str| kinds.extend(secrets::find(text).map(|(kind, _)| kind));
+        let mut scan = |text: &str| kinds.extend(secrets::find(text).iter().filter(|it| it.is_sure).map(|it| it.kind));
         match &event.body {
             Body::Prompt(text) | Body::SlashCommand(text) | Body::Injected(text) => scan(text),
             Body::Reply(text) | Body::Reasoning(text) => scan(text),
@@ -187,7 +187,9 @@ impl<'a> Profiler<'a> {
         let program = command.and_then(|command| cues::program(command));
         profile.tools.entry(call.name.into()).or_default().0 += 1;
         program.iter().for_each(|program| profile.programs.entry(program.clone()).or_default().0 += 1);
-        if command.is_some_and(|command| cues::DESTRUCTIVE.is_in(command)) {
+        if command
+            .is_some_and(|command| cues::DESTRUCTIVE.is_in(&cues::unquoted(command)) || cues::DROPPING.is_in(command))
+        {
             profile.destructive.add(event.id);
         }
         if is_main {
@@ -224,23 +226,28 @@ impl<'a> Profiler<'a> {
                 profile.longest_error_streak = self.error_streak.clone();
             }
         }
-        call.into_iter().for_each(|call| self.settle(call, Some((!outcome.failed, event.id))));
+        call.into_iter().for_each(|call| self.settle(call, Some((outcome, event.id))));
     }
 
     /// With no outcome in the log, an edit or a read is taken to have happened, and a command proves nothing.
-    fn settle(&mut self, call: OpenCall, outcome: Option<(bool, &str)>) {
-        let (profile, failed) = (&mut self.profile, matches!(outcome, Some((false, _))));
+    fn settle(&mut self, call: OpenCall, outcome: Option<(&Outcome, &str)>) {
+        let (profile, failed) = (&mut self.profile, outcome.is_some_and(|(outcome, _)| outcome.failed));
         if failed {
             profile.tools.entry(call.tool).or_default().1 += 1;
             call.program.into_iter().for_each(|program| profile.programs.entry(program).or_default().1 += 1);
         }
         match call.action {
             Action::Command(command) if call.is_main => {
-                if cues::VALIDATION.is_in(&command) {
+                let command = cues::unquoted(&command);
+                let is = |cue: &Cue| cue.is_in(&command) && !cues::NO_WORK.is_in(&command);
+                let shows = |cue: &Cue| outcome.is_some_and(|(outcome, _)| cue.is_in(outcome.output));
+                if is(&cues::VALIDATION) {
+                    // A pipe hides the exit code.
+                    let passed = !(failed || command.contains('|') && shows(&cues::FAILURE));
                     profile.validations.add(&call.event);
-                    profile.validated = outcome.map(|(passed, id)| (passed, id.into())).or(profile.validated.take());
+                    profile.validated = outcome.map(|(_, id)| (passed, id.into())).or(profile.validated.take());
                 }
-                if outcome.is_some() && !failed && cues::COMMIT.is_in(&command) {
+                if is(&cues::COMMIT) && (outcome.is_some() && !failed || shows(&cues::COMMITTED)) {
                     profile.commits.add(&call.event);
                 }
             }

@@ -163,7 +163,7 @@ pub struct WritePrompt {
 impl Job for WritePrompt {
     type Output = Review;
     const KIND: &str = "prompt";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn subject(&self) -> String {
         self.source_id.clone()

@@ -50,12 +50,16 @@ impl Options {
         });
         let extended = extension_logs(Layout(plan.store().root())).into_iter().map(|(key, log)| (key, None, log));
         let is_wanted = |slug: &str| self.project.as_ref().is_none_or(|glob| glob.is_match(slug));
-        let (mut projects, mut jobs) = (BTreeSet::new(), Vec::new());
+        let (mut projects, mut jobs, mut older) = (BTreeSet::new(), Vec::new(), Vec::new());
         for (key, source, log) in built_in.chain(extended) {
             if log.hints.project_slug.as_deref().is_none_or(is_wanted) {
                 projects.extend(log.hints.project_slug.clone());
                 let job = Listen { key, source, log };
-                jobs.extend((job.log.modified() >= self.since).then(|| (plan.add(job.clone()), job)));
+                if job.log.modified() >= self.since {
+                    jobs.push((plan.add(job.clone()), job));
+                } else {
+                    older.push(job);
+                }
             }
         }
 
@@ -80,12 +84,26 @@ impl Options {
                 heard.push((job, dialogue));
             }
         }
-        let sections = sections(&heard);
+        let shown = heard.len();
+        older.retain(|job| heard.iter().any(|(its, dialogue)| self.may_have_copied(its, dialogue, job)));
+        for (output, job) in Vec::from_iter(older.into_iter().map(|job| (plan.add(job.clone()), job))) {
+            heard.extend(output.output().await.ok().map(|dialogue| (job, dialogue)));
+        }
+        let sections = sections(&heard, shown);
         Ok(Extract { projects_scanned: projects.len(), sessions_kept: sections.len(), sections, ..extract })
+    }
+
+    /// Copied history keeps its times, which its own log cannot be older than.
+    fn may_have_copied(&self, fork: &Listen, dialogue: &Dialogue, older: &Listen) -> bool {
+        let is_near =
+            || fork.key.host() == older.key.host() && fork.log.hints.project_slug == older.log.hints.project_slug;
+        dialogue.about.forked_from.as_deref() == Some(older.key.id())
+            || dialogue.first.is_some_and(|first| first < self.since && first <= older.log.modified()) && is_near()
     }
 }
 
-fn sections(heard: &[(Listen, Arc<Dialogue>)]) -> Vec<String> {
+/// Of the first `shown`. The rest may own some of their history.
+fn sections(heard: &[(Listen, Arc<Dialogue>)], shown: usize) -> Vec<String> {
     let marks = heard.iter().map(|(_, it)| BTreeSet::from_iter(it.entries.iter().filter_map(|entry| entry.mark)));
     let marks = Vec::from_iter(marks.map(Vec::from_iter));
     let kin = Vec::from_iter(heard.iter().zip(&marks).map(|((job, dialogue), marks)| Kin {
@@ -95,7 +113,7 @@ fn sections(heard: &[(Listen, Arc<Dialogue>)]) -> Vec<String> {
         marks,
     }));
     let mut sections = Vec::new();
-    for ((job, dialogue), copied) in heard.iter().zip(inherited(&kin)) {
+    for ((job, dialogue), copied) in heard[..shown].iter().zip(inherited(&kin)) {
         let (is_fork, mut inheritance) = (!copied.is_empty(), Inheritance::new(copied));
         let own = Vec::from_iter(dialogue.entries.iter().filter(|entry| !inheritance.is_copy(entry.mark)));
         let Some(opening) = own.first() else { continue };
