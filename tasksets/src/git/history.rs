@@ -125,7 +125,14 @@ impl Change<'_> {
             let [old, new] = sides.map(|side| side.and_then(blob).transpose());
             lines += match (old?, new?) {
                 (Some(old), Some(new)) => {
-                    let patch = Patch::from_blobs(&old, None, &new, None, Some(DiffOptions::new().context_lines(0)))?;
+                    // Given blobs, libgit2 would look for attribute files each time.
+                    let patch = Patch::from_buffers(
+                        old.content(),
+                        None,
+                        new.content(),
+                        None,
+                        Some(DiffOptions::new().context_lines(0)),
+                    )?;
                     patch.line_stats().map(|(_, added, removed)| added + removed)?
                 }
                 (old, new) => {
