@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, OnceLock};
 
 use regex::bytes::{Regex, RegexBuilder};
 
@@ -57,19 +57,24 @@ pub struct Secret {
 struct Finder {
     kinds: Kinds,
     any: Regex,
-    each: Vec<Regex>,
+    /// Most runs need none of them.
+    each: OnceLock<Vec<Regex>>,
+}
+
+fn compile(pattern: &str) -> Regex {
+    RegexBuilder::new(pattern).unicode(false).build().expect("it is valid")
 }
 
 impl Finder {
     fn new(kinds: Kinds) -> Self {
-        let compile = |pattern: &str| RegexBuilder::new(pattern).unicode(false).build().expect("it is valid");
         let any = compile(&Vec::from_iter(kinds.iter().map(|(_, pattern)| *pattern)).join("|"));
-        Self { kinds, any, each: kinds.iter().map(|(_, pattern)| compile(&format!("^(?:{pattern})"))).collect() }
+        Self { kinds, any, each: OnceLock::new() }
     }
 
     fn find(&self, text: &str) -> impl Iterator<Item = Secret> {
         self.any.find_iter(text.as_bytes()).filter_map(move |hit| {
-            let mut each = self.kinds.iter().zip(&self.each);
+            let anchored = || self.kinds.iter().map(|(_, pattern)| compile(&format!("^(?:{pattern})"))).collect();
+            let mut each = self.kinds.iter().zip(self.each.get_or_init(anchored));
             let (kind, groups) = each.find_map(|((kind, _), it)| Some((*kind, it.captures(hit.as_bytes())?)))?;
             let value = groups.iter().flatten().last()?;
             let (start, end) = (hit.start() + value.start(), hit.start() + value.end());

@@ -1,9 +1,10 @@
 //! Brings all that is derived up to date with `raw/`.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::fs;
+use std::panic::resume_unwind;
 use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
+use std::{fs, thread};
 
 use anyhow::Result;
 use retro_agents::sessions::{Kin, Log, SOURCES, inherited, is_session_id};
@@ -57,16 +58,27 @@ impl Sessions {
 
     pub fn facts(&self, key: &Key) -> Result<Arc<Facts>> {
         let digest = self.digests[key];
-        let mut loaded = self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(facts) = loaded.get(&digest) {
+        let loaded = || self.loaded.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(facts) = loaded().get(&digest) {
             return Ok(Arc::clone(facts));
         }
-        Ok(loaded.entry(digest).or_insert(Arc::new(self.store.get_json(digest)?)).clone())
+        let facts = Arc::new(self.store.get_json(digest)?);
+        Ok(loaded().entry(digest).or_insert(facts).clone())
     }
 
     pub fn load(&self) -> Result<BTreeMap<&Key, Arc<Facts>>> {
-        self.digests.keys().map(|key| Ok((key, self.facts(key)?))).collect()
+        let half = |start| self.digests.keys().skip(start).step_by(2).map(|key| Ok((key, self.facts(key)?)));
+        let (even, odd) = side_by_side(|| half(0).collect::<Result<Vec<_>>>(), || half(1).collect::<Result<Vec<_>>>());
+        Ok(even?.into_iter().chain(odd?).collect())
     }
+}
+
+/// A job over all sessions runs alone, so it may use a second core.
+pub(crate) fn side_by_side<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|scope| {
+        let (first, second) = (scope.spawn(first), second());
+        (first.join().unwrap_or_else(|panic| resume_unwind(panic)), second)
+    })
 }
 
 /// Every session that has a conversation, by key.

@@ -178,7 +178,7 @@ fn message(message: Json, out: &mut Emitter) {
     // A fork's copies get new ids, and keep all else.
     let said = parts().chain([message]).find_map(|it| it.at("text").word());
     let content = json!([message.at("time"), kind, message.at("tokens"), said]);
-    out.place.mark = Some(Mark::unique(&content.to_string())).filter(|_| created.is_some() && !out.about.is_subagent);
+    out.place.mark = (created.is_some() && !out.about.is_subagent).then(|| Mark::unique(&content.to_string()));
     match kind {
         "user" if parts().any(|part| part.at("type").text() == "compaction") => out.emit(Body::Compaction),
         "user" => {

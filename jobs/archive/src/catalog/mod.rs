@@ -31,7 +31,7 @@ pub use self::record::Record;
 pub(crate) use self::record::title;
 pub use self::rules::{Policy, Rule};
 use crate::signals::{self, Evaluator, SIGNALS};
-use crate::survey::Sessions;
+use crate::survey::{Sessions, side_by_side};
 use crate::{Key, Layout, Preferences};
 
 fn path(layout: Layout) -> PathBuf {
@@ -178,8 +178,11 @@ impl Publication {
         let measured = records().filter(|record| self.with_excluded || !record.excluded);
         let [catalog, lines, definitions] = self.paths();
         self.store.write_json(&definitions, &signals::definitions(&Vec::from_iter(SIGNALS)))?;
-        self.write_lines(&lines, measured.map(|record| evaluator.line(&record.key)))?;
-        self.write_lines(&catalog, records())?;
+        let written = side_by_side(
+            || self.write_lines(&lines, measured.map(|record| evaluator.line(&record.key))),
+            || self.write_lines(&catalog, records()),
+        );
+        written.0.and(written.1)?;
         let excluded = records().filter(|record| record.excluded).count();
         Ok(Published { excluded, files: self.paths().map(|path| Stamp::of(&path)) })
     }

@@ -287,8 +287,8 @@ impl<'a> Profiler<'a> {
         profile.language = commonest_language(self.edited.keys()).or(commonest_language(self.read.iter()));
 
         reply_gaps.sort_by(f64::total_cmp);
-        let middle = |gaps: &[f64]| Some(gaps.get(gaps.len() / 2)?.midpoint(gaps[(gaps.len() - 1) / 2]));
-        profile.reply_latency_s = middle(&reply_gaps);
+        let middle = reply_gaps.get(reply_gaps.len() / 2);
+        profile.reply_latency_s = middle.map(|upper| upper.midpoint(reply_gaps[(reply_gaps.len() - 1) / 2]));
         profile.first_prompt = profile.first_prompt.take().or(self.first_slash_command);
         (profile.status, profile.work) = (guesses::status(&profile, &self.ending), guesses::work(&profile));
         if about.is_subagent {
