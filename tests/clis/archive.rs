@@ -131,7 +131,7 @@ fn upstreams_archive_opens_whole() {
     let tokens = lines.map(|line| converse(&world, &model, line, "Mend add"));
     std::fs::remove_dir_all(world.path("archive")).unwrap();
     world.set("PYTHONPATH", format!("{}/../packages", *CLIS));
-    for command in ["import all", "signal run", "mine * * --method all"] {
+    for command in ["import all", "signal run", "mine * * --method skill_pro"] {
         succeed(world.command("python3").args(["-m", "retro.cli"]).args(command.split(' ')));
     }
     let theirs =
