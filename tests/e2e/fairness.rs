@@ -37,6 +37,8 @@ fn an_errors_text_is_stated_and_still_flagged() {
         "Add check\n\nThe tests expect these error texts:\n\n    f'{n} is out ' 'of range', from check in src/calc/__init__.py"
     );
     assert_eq!(flags(&task), ["unstated_literal"]);
+    let (_, in_prose) = self::task("Add check, for a number that is out of range", added, check);
+    assert_has(text(&in_prose["prompt"]), "The tests expect these error texts");
 }
 
 #[test]

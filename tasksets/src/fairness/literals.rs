@@ -39,10 +39,16 @@ pub fn unstated(commit: &Commit, prompt: &str) -> Unstated {
                     expected.iter().filter(move |theirs| theirs.contains(&**ours) || ours.contains(&**theirs));
                 overlapping.map(move |theirs| if theirs.len() < ours.len() { theirs } else { ours })
             });
-            let new: Vec<_> = shared.filter(|text| !prompt.contains(&**text) && !commit.base_has(text)).collect();
-            let message = message_around(file, node).filter(|it| !new.is_empty() && !found.messages.contains(it));
+            let new: Vec<_> = shared.filter(|text| !commit.base_has(text)).collect();
+            // Prose that happens to have an error's words does not say that they are its text.
+            let is_quoted =
+                |text: &str| prompt.match_indices(text).any(|(at, _)| prompt[..at].ends_with(['"', '\'', '`']));
+            let is_needed = new.iter().any(|text| !is_quoted(text));
+            let message = message_around(file, node).filter(|it| is_needed && !found.messages.contains(it));
             found.messages.extend(message);
-            found.texts.extend(new.into_iter().map(|text| format!("{text:?}")));
+            found
+                .texts
+                .extend(new.into_iter().filter(|text| !prompt.contains(&**text)).map(|text| format!("{text:?}")));
         }
     }
     found
