@@ -71,7 +71,7 @@ impl<'a> Emitter<'a> {
         };
         reader(&mut out)?;
         let Self { mut about, bad_rows, .. } = out;
-        about.title = log.hints.title.clone().or(about.title);
+        about.title = about.title.or(log.hints.title.clone());
         about.cwd = about.cwd.or(log.hints.cwd.clone());
         Ok(Reading { about, bad_rows })
     }
