@@ -8,8 +8,6 @@ use jiff::Timestamp;
 use super::typed::Typed;
 use super::{About, Action, Body, Call, Event, Json, Kind, Log, LogFile, Mark, Outcome, rows};
 
-const LONGEST_FIRST_PROMPT: usize = 2000;
-
 /// How much of a log is wanted. A reader may give more.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
@@ -136,7 +134,7 @@ impl<'a> Emitter<'a> {
     pub fn emit(&mut self, body: Body) {
         let Place { id, parent, at, line, mark, subagent, part } = &self.place;
         if let (Body::Prompt(text), None, None) = (&body, &self.about.first_prompt, subagent) {
-            self.about.first_prompt = Some(text.chars().take(LONGEST_FIRST_PROMPT).collect());
+            self.about.first_prompt = Some(About::prompt_as_kept(text));
         }
         let numbered = (*part > 0).then(|| format!("{id}#{part}"));
         (self.sink)(&Event {

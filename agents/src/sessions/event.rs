@@ -135,3 +135,10 @@ pub struct About {
     /// The first time in the log. Copied history keeps its times, but comes after that.
     pub born: Option<Timestamp>,
 }
+
+impl About {
+    pub fn prompt_as_kept(prompt: &str) -> String {
+        const LONGEST: usize = 2000;
+        prompt.chars().take(LONGEST).collect()
+    }
+}

@@ -69,8 +69,7 @@ impl Context<'_> {
 
     async fn renormalize(&self, flags: Renormalize, rendering: Rendering) -> Result<Exit> {
         self.require_host(flags.host.as_ref())?;
-        let prefix = flags.host.as_ref().map(|host| format!("{host}/")).unwrap_or_default();
-        let only = flags.session.map(|id| self.key(&format!("{prefix}{id}"))).transpose()?;
+        let only = flags.session.map(|id| self.key_of(flags.host.as_deref(), &id)).transpose()?;
         let records = catalog::read(self.layout())?;
         let mut sessions = archived(self.layout());
         sessions.retain(|it| {
@@ -104,7 +103,7 @@ impl Context<'_> {
     }
 
     pub(super) fn named(&self, Named { host, id }: &Named) -> Result<Key> {
-        self.key(&format!("{host}/{id}"))
+        self.key_of(Some(host), id)
     }
 
     pub(super) async fn render(&self, named: &Named) -> Result<Exit> {

@@ -119,6 +119,10 @@ impl<'a> Context<'a> {
         Ok(find(archived(self.layout()), |session| &session.key, wanted, NO_SUCH_SESSION)?.key)
     }
 
+    fn key_of(&self, host: Option<&str>, id: &str) -> Result<Key> {
+        self.key(&host.map_or(id.into(), |host| format!("{host}/{id}")))
+    }
+
     fn print<T: Serialize>(&self, result: &T, view: impl FnOnce(&T) -> String) -> Result<Exit> {
         if self.global.json { output::print_json(result) } else { output::print(view(result)) }?;
         Ok(Exit::Done)

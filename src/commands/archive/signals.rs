@@ -38,8 +38,8 @@ impl Context<'_> {
 
     async fn run_signals(&self, flags: SignalRun) -> Result<Exit> {
         self.require_host(flags.host.as_ref())?;
-        let prefix = flags.host.as_ref().map(|host| format!("{host}/")).unwrap_or_default();
-        let named = flags.session_id.iter().map(|id| self.key(&format!("{prefix}{id}"))).collect::<Result<Vec<_>>>()?;
+        let named =
+            flags.session_id.iter().map(|id| self.key_of(flags.host.as_deref(), id)).collect::<Result<Vec<_>>>()?;
         let mut keys = BTreeSet::from_iter(archived(self.layout()).into_iter().map(|session| session.key));
         keys.retain(|key| {
             flags.host.as_ref().is_none_or(|host| host == key.host()) && (named.is_empty() || named.contains(key))

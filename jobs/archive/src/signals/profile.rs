@@ -45,7 +45,11 @@ impl Spending {
         self.usage += other.usage;
         self.dollars += other.dollars;
         self.bases.extend(&other.bases);
-        self.credits = [self.credits, other.credits].into_iter().flatten().reduce(|a, b| a + b);
+        self.add_credits(other.credits);
+    }
+
+    pub(super) fn add_credits(&mut self, more: Option<f64>) {
+        self.credits = [self.credits, more].into_iter().flatten().reduce(|a, b| a + b);
     }
 
     /// `None` unless all of it has a price.

@@ -15,7 +15,6 @@ use crate::catalog::Marker;
 
 const LONGEST_ACTIVE_GAP_S: f64 = 300.0;
 const LONGEST_REPLY_GAP_S: f64 = 3600.0;
-const LONGEST_FIRST_PROMPT: usize = 2000;
 
 pub struct Profiler<'a> {
     profile: Profile,
@@ -147,7 +146,7 @@ impl<'a> Profiler<'a> {
         let (profile, start) = (&mut self.profile, opening(text));
         let is_later = profile.prompts.0 > 0;
         if !is_later {
-            profile.first_prompt = Some(text.chars().take(LONGEST_FIRST_PROMPT).collect());
+            profile.first_prompt = Some(About::prompt_as_kept(text));
             (profile.first_prompt_chars, self.first_prompt_at) = (text.chars().count() as u64, event.at);
         }
         profile.prompts.add(event.id);
@@ -168,7 +167,7 @@ impl<'a> Profiler<'a> {
             profile.models.extend(spend.model.map(String::from));
         }
         let spending = &mut profile.spending;
-        spending.credits = [spending.credits, spend.credits].into_iter().flatten().reduce(|a, b| a + b);
+        spending.add_credits(spend.credits);
         if spend.usage.total() == 0 {
             return;
         }
