@@ -9,7 +9,6 @@ mod session;
 mod settings;
 mod views;
 
-use clap::Parser;
 use retro_orchestrator::Failure;
 
 use crate::cli::archive::{Archive, Capture};
@@ -35,7 +34,7 @@ impl Exit {
 
 fn main() {
     let names_hook = || Vec::from_iter(std::env::args_os()).array_windows().any(|words| *words == ["capture", "hook"]);
-    match Cli::try_parse() {
+    match Cli::read() {
         // A hook neither prints nor fails, whatever its arguments.
         Ok(Cli { global, command: Command::Archive(Archive::Capture(Capture::Hook(flags))) }) => {
             commands::hook(Ok((global, flags)));

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use anyhow::{Context, Result};
 use comfy_table::{CellAlignment, presets};
 use retro_reports::Table;
+use retro_reports::figures::shortened;
 use serde::Serialize;
 
 /// A result.
@@ -15,6 +16,17 @@ pub fn print(text: impl Display) -> Result<()> {
 
 pub fn print_json(value: &impl Serialize) -> Result<()> {
     write_result(&serde_json::to_string_pretty(value)?)
+}
+
+pub fn print_json_line(value: &impl Serialize) -> Result<()> {
+    write_result(&serde_json::to_string(value)?)
+}
+
+/// For a view that is drawn over itself, whose lines must not wrap.
+pub fn fitted(text: &str) -> String {
+    let width = rustix::termios::tcgetwinsize(io::stdout()).map(|size| usize::from(size.ws_col)).ok();
+    let width = width.filter(|width| *width > 1).unwrap_or(80);
+    Vec::from_iter(inert(text).lines().map(|line| shortened(line, width))).join("\n")
 }
 
 /// Progress, a hint or an error.
@@ -29,7 +41,7 @@ fn write_result(text: &str) -> Result<()> {
     }
 }
 
-fn inert(text: &str) -> String {
+pub fn inert(text: &str) -> String {
     let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     // XML has no way to write these two.
     let is_unfit = |c: char| steers(c) && !"\n\t".contains(c) || matches!(c, '\u{fffe}' | '\u{ffff}');

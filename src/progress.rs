@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
-use retro_orchestrator::{Counts, Event, Observer};
+use retro_orchestrator::{Counts, Entry, Event, Observer, StageEnd};
 use retro_reports::figures::duration;
+use retro_reports::runs::line;
 
 use crate::output;
 
@@ -21,13 +22,22 @@ pub struct Progress {
     total: ProgressBar,
     running: RefCell<HashMap<Arc<str>, ProgressBar>>,
     counts: Cell<Counts>,
+    /// A step that fails for the cause that its job has just given is not told of again.
+    last_cause: RefCell<String>,
+    is_quiet: bool,
 }
 
 impl Progress {
     pub fn new() -> Self {
         let screen = MultiProgress::new();
         let total = screen.add(ProgressBar::new(0).with_style(style("{elapsed:>4} [{bar:30}] {pos}/{len} jobs{msg}")));
-        Self { screen, total, running: RefCell::default(), counts: Cell::default() }
+        let (running, counts, last_cause) = Default::default();
+        Self { screen, total, running, counts, last_cause, is_quiet: false }
+    }
+
+    /// Only the bars.
+    pub fn quiet() -> Self {
+        Self { is_quiet: true, ..Self::new() }
     }
 
     pub fn finish(self) -> Counts {
@@ -59,31 +69,25 @@ impl Progress {
 }
 
 impl Observer for Progress {
-    fn update(&self, events: &[Event], counts: Counts) {
-        for event in events {
+    fn update(&self, entries: &[Entry], counts: Counts) {
+        for entry @ Entry { event, .. } in entries {
             match event {
-                Event::Started { job, costly } if *costly || counts.total() < MANY_JOBS => self.start(job),
-                Event::Started { .. } => {}
-                Event::Finished { job, costly, millis } => {
-                    self.end(job);
-                    if self.screen.is_hidden() && (*costly || *millis >= 1000) {
-                        let took = duration(*millis as f64);
-                        self.say(format!("[{}/{}] {job} ({took})", counts.settled(), counts.total()));
-                    }
+                Event::Started { job, costly, .. } if *costly || counts.total() < MANY_JOBS => self.start(job),
+                _ => event.job().into_iter().for_each(|job| self.end(job)),
+            }
+            match event {
+                _ if self.is_quiet || !is_notable(event) => {}
+                Event::Finished { .. } if !self.screen.is_hidden() => {}
+                Event::Finished { job, millis, .. } => {
+                    self.say(format!("[{}/{}] {job} ({})", counts.settled(), counts.total(), duration(*millis as f64)));
                 }
-                Event::Cancelled { job } => self.end(job),
-                Event::Retrying { job, cause } => {
-                    self.end(job);
-                    self.say(format!("{job} will be tried again: {}", output::first_line(cause)));
+                Event::Failed { cause, .. } => {
+                    self.last_cause.replace(cause.to_string());
+                    self.say(output::first_line(&line(entry)).into());
                 }
-                Event::Failed { job, cause } => {
-                    self.end(job);
-                    self.say(format!("{job} failed: {}", output::first_line(cause)));
-                }
-                Event::Waiting { job, run } => self.say(format!("{job} waits for run {run}, which is doing it")),
-                Event::Repairing => {
-                    self.say("A stored object is damaged. Checking and rebuilding what is needed.".into())
-                }
+                Event::StageEnded { detail, .. } if *detail == *self.last_cause.borrow() => {}
+                Event::Paused { .. } => self.say(line(entry)),
+                _ => self.say(output::first_line(&line(entry)).into()),
             }
         }
         self.counts.set(counts);
@@ -95,6 +99,18 @@ impl Observer for Progress {
     }
 }
 
-fn style(template: &str) -> ProgressStyle {
+/// Whether someone who watches a run wants a line for it.
+pub fn is_notable(event: &Event) -> bool {
+    const SLOW_MILLIS: u64 = 1000;
+    match event {
+        Event::Finished { costly, millis, .. } => *costly || *millis >= SLOW_MILLIS,
+        Event::StageEnded { end, .. } => *end == StageEnd::Failed,
+        Event::Waiting { .. } | Event::Retrying { .. } | Event::Failed { .. } => true,
+        Event::Repairing | Event::Paused { .. } | Event::Warning { .. } => true,
+        _ => false,
+    }
+}
+
+pub fn style(template: &str) -> ProgressStyle {
     ProgressStyle::with_template(template).expect("it is valid").progress_chars("=> ")
 }

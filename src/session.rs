@@ -1,8 +1,15 @@
-//! What a command that does work needs around it: the scheduler, the engine, signals and progress.
+//! What a command that does work needs around it: the scheduler, the engine, signals, progress and its retro.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
+use jiff::Timestamp;
+use retro_benchmark::Vault;
 use retro_containers::{Engine, Ownership, configured_endpoint};
-use retro_orchestrator::{Counts, Plan, Scheduler};
+use retro_orchestrator::{Counts, Invocation, Plan, RunId, Scheduler};
+use retro_reports::runs::Narrator;
 use retro_store::Store;
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -13,29 +20,58 @@ use crate::{Exit, output};
 /// A runner with the engine.
 pub struct Session {
     pub engine: Engine,
-    runner: Runner,
+    pub runner: Runner,
+    /// `None` if runs are not narrated.
+    pub narrator: Option<Narrator>,
 }
 
 pub struct Runner {
     scheduler: Scheduler,
+    pub invocation: Invocation,
+    watches_signals: Cell<bool>,
 }
 
 impl Session {
     pub fn open(store: &Store, settings: &Settings) -> Result<Self> {
-        let runner = Runner::open(store, settings)?;
+        let (mut runner, shared) = (Runner::open(store, settings)?, settings.sharing.open()?);
+        runner.scheduler = runner.scheduler.with_shared_cache(shared.clone());
         let owner = runner.scheduler.owner();
         let ownership = Ownership { archive: owner.archive_id().into(), owner: owner.id().into() };
-        Ok(Self { engine: Engine::new(configured_endpoint()?, ownership), runner })
+        let engine = Engine::new(configured_endpoint()?, ownership);
+        engine.restore_from(Arc::new(Vault { store: store.clone(), shared }));
+        Ok(Self { engine, runner, narrator: settings.narrates.then(|| settings.narrator()) })
     }
 
-    pub async fn run<T>(self, planner: impl AsyncFn(&Plan, &Engine) -> Result<T>) -> Result<T> {
-        let work = self.runner.run(async |plan| planner(plan, &self.engine).await);
+    pub fn unattended(mut self, deadline: Option<Timestamp>, patience: Duration) -> Self {
+        self.runner.scheduler = self.runner.scheduler.unattended(deadline, patience);
+        self
+    }
+
+    /// For a dry run, which has no story.
+    pub fn unnarrated(self) -> Self {
+        Self { narrator: None, ..self }
+    }
+
+    pub async fn run<T>(&self, planner: impl AsyncFn(&Plan, &Engine) -> Result<T>) -> Result<T> {
+        let (work, owner) =
+            (self.runner.run(async |plan| planner(plan, &self.engine).await), self.runner.scheduler.owner());
         // Work that is all cached needs no engine, and any other reports its absence better.
         let ((result, counts), _) = tokio::join!(work, self.reap());
         self.engine.settle().await;
-        if counts.ran > 0 {
-            // The engine may have been creating a container for a killed run when we first looked.
-            let _ = self.reap().await;
+        if counts.ran + counts.failed > 0 {
+            // The engine may have been creating a container for a killed run when we first looked, or have been away
+            // when we removed one of ours.
+            let _ = self.engine.reap(|other| other != owner.id() && owner.sees_alive(other)).await;
+        }
+        if let Some((narrator, run)) = self.narrator.as_ref().zip(self.runner.last_run())
+            && !self.runner.scheduler.interrupt().is_cancelled()
+        {
+            match self.runner.narrate(narrator, run).await {
+                Ok(()) => output::note(format!("`retro jobs retro {run}` tells how it went.")),
+                Err(error) => output::note(format!(
+                    "warning: the run was not narrated: {error:#}\n`retro jobs retro {run} --narrate` tries again."
+                )),
+            }
         }
         result
     }
@@ -48,7 +84,14 @@ impl Session {
 
 impl Runner {
     pub fn open(store: &Store, settings: &Settings) -> Result<Self> {
-        Ok(Self { scheduler: Scheduler::open(store.clone(), settings.jobs)? })
+        let command = output::command_line(std::env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()));
+        let folder = std::env::current_dir().unwrap_or_default();
+        let invocation = Invocation { command, folder, workflow: crate::cli::command_name() };
+        Ok(Self {
+            scheduler: Scheduler::open(store.clone(), settings.jobs)?,
+            invocation,
+            watches_signals: Cell::default(),
+        })
     }
 
     pub async fn run<T>(&self, planner: impl AsyncFn(&Plan) -> Result<T>) -> (Result<T>, Counts) {
@@ -56,12 +99,26 @@ impl Runner {
             return (Err(error), Counts::default());
         }
         let progress = Progress::new();
-        let command = output::command_line(std::env::args_os().skip(1).map(|it| it.to_string_lossy().into_owned()));
-        let result = self.scheduler.run(&command, &progress, planner).await;
+        let result = self.scheduler.run(self.invocation.clone(), &progress, planner).await;
         (result, progress.finish())
     }
 
+    pub fn last_run(&self) -> Option<RunId> {
+        self.scheduler.last_run()
+    }
+
+    pub async fn narrate(&self, narrator: &Narrator, run: RunId) -> Result<()> {
+        self.watch_signals()?;
+        let progress = Progress::quiet();
+        let narrated = self.scheduler.append(run, &progress, async |plan| narrator.narrate(plan).await).await;
+        progress.finish();
+        narrated
+    }
+
     fn watch_signals(&self) -> Result<()> {
+        if self.watches_signals.replace(true) {
+            return Ok(());
+        }
         let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let stop = self.scheduler.interrupt();
         tokio::spawn(async move {

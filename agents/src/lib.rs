@@ -1,6 +1,7 @@
 //! Coding agents: what defines one, how it is run in a sandbox, what its logs say, and what its model calls cost.
 
 mod agent;
+mod budget;
 mod clis;
 mod definition;
 mod gateway;
@@ -8,14 +9,16 @@ pub mod hooks;
 mod host;
 mod http;
 mod launch;
+pub mod llm;
 mod prices;
 pub mod secrets;
 pub mod sessions;
 
 pub use agent::{Access, Agent, Kind, Process, PromptMode, Toolbox};
+pub use budget::{Account, Budget};
 pub use clis::{Cli, Download, Found, Installed, Package, Turn};
 pub use definition::Dockerfile;
-pub use gateway::{Allowance, Budget, Call, Endpoint, Journal, Provider, Traffic};
+pub use gateway::{Allowance, Call, Endpoint, Provider, Traffic};
 pub use host::Host;
 pub use launch::{Ending, Interruption, Launch, Work};
 pub use prices::{Basis, Price, Prices, Usage};

@@ -5,6 +5,8 @@ use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use regex::bytes::{Regex, RegexBuilder};
+use serde::Serialize;
+use serde_json::Value;
 
 /// Kinds and their patterns. A pattern's group, if it has one, is the secret, and the rest only says where to look.
 type Kinds = &'static [(&'static str, &'static str)];
@@ -124,6 +126,40 @@ pub fn redact(text: &str) -> Cow<'_, str> {
         done = place.end;
     }
     if done == 0 { text.into() } else { (redacted + &text[done..]).into() }
+}
+
+/// Also knows the secrets in the environment, whatever their shape.
+#[derive(Clone)]
+pub struct Redactor(Vec<String>);
+
+impl Redactor {
+    pub fn of(host: &crate::Host) -> Self {
+        const SHORTEST: usize = 8;
+        let is_secret = |name: &str| {
+            name.to_uppercase().split('_').any(|word| ["KEY", "PASSWORD", "SECRET", "TOKEN"].contains(&word))
+        };
+        let values = host.0.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.trim().to_owned());
+        Self(values.filter(|value| value.len() >= SHORTEST).collect())
+    }
+
+    pub fn text(&self, text: &str) -> String {
+        self.0.iter().fold(redact(text).into_owned(), |text, secret| text.replace(secret, "[REDACTED:environment]"))
+    }
+
+    /// Each string by itself, since escapes would hide a secret's shape.
+    pub fn json(&self, value: &impl Serialize) -> Value {
+        let mut value = serde_json::to_value(value).expect("our types have string keys");
+        let mut pending = vec![&mut value];
+        while let Some(value) = pending.pop() {
+            match value {
+                Value::String(text) => *text = self.text(text),
+                Value::Array(items) => pending.extend(items),
+                Value::Object(fields) => pending.extend(fields.values_mut()),
+                _ => {}
+            }
+        }
+        value
+    }
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The connection to Docker, and the labels that say whose containers are whose.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -13,6 +13,8 @@ use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::{Mutex, OnceCell};
 use tokio_util::task::TaskTracker;
+
+use crate::Copies;
 
 pub(crate) const ARCHIVE_LABEL: &str = "retro.archive";
 pub(crate) const OWNER_LABEL: &str = "retro.owner";
@@ -50,12 +52,15 @@ pub(crate) struct Shared {
     pub layers: Mutex<HashMap<String, String>>,
     /// Creations and removals, which must run to their end even if nobody waits for them.
     pub chores: TaskTracker,
+    pub copies: OnceLock<Arc<dyn Copies>>,
+    pub restoring: Mutex<()>,
+    outage: std::sync::Mutex<Option<String>>,
 }
 
 impl Engine {
     pub fn new(endpoint: String, ownership: Ownership) -> Self {
-        let (client, layers, chores) = Default::default();
-        Self(Arc::new(Shared { endpoint, ownership, client, layers, chores }))
+        let (client, layers, chores, copies, restoring, outage) = Default::default();
+        Self(Arc::new(Shared { endpoint, ownership, client, layers, chores, copies, restoring, outage }))
     }
 
     pub fn endpoint(&self) -> &str {
@@ -92,6 +97,11 @@ impl Engine {
         Ok(join_all(abandoned.map(|id| self.remove(id))).await.len())
     }
 
+    /// Why an engine that had answered stopped working, if it has since this was last asked.
+    pub fn take_outage(&self) -> Option<String> {
+        self.0.outage.lock().unwrap_or_else(PoisonError::into_inner).take()
+    }
+
     /// Waits until the containers of dropped sandboxes are gone.
     pub async fn settle(&self) {
         self.0.chores.close();
@@ -114,6 +124,10 @@ impl Engine {
         })
     }
 
+    pub(crate) fn archive_id(&self) -> &str {
+        &self.0.ownership.archive
+    }
+
     pub(crate) fn labels(&self) -> HashMap<String, String> {
         let Ownership { archive, owner } = &self.0.ownership;
         HashMap::from([(ARCHIVE_LABEL.into(), archive.clone()), (OWNER_LABEL.into(), owner.clone())])
@@ -134,13 +148,18 @@ impl Engine {
 
     pub(crate) fn cannot(&self, action: impl Into<String>) -> impl FnOnce(DockerError) -> anyhow::Error {
         move |error| {
-            let cause = cause_of(error);
-            let hint = if cause.contains("no space left") {
+            let (is_gone, cause) = (!is_answer(&error), cause_of(error));
+            let is_full = cause.contains("no space left");
+            let hint = if is_full {
                 "the engine's disk is full; free some space (`docker system df`) and run the same command again"
             } else {
                 "run `retro doctor`, then the same command again; finished work is kept"
             };
-            anyhow!("Docker at {} cannot {}: {cause}\nhint: {hint}", self.endpoint(), action.into())
+            let error = anyhow!("Docker at {} cannot {}: {cause}\nhint: {hint}", self.endpoint(), action.into());
+            if is_gone || is_full {
+                *self.0.outage.lock().unwrap_or_else(PoisonError::into_inner) = Some(error.to_string());
+            }
+            error
         }
     }
 }
@@ -151,6 +170,12 @@ pub(crate) fn loosely(answer: Result<impl Serialize, DockerError>) -> Result<Val
         Err(DockerError::JsonDataError { contents, .. }) => Ok(serde_json::from_str(&contents)?),
         answer => Ok(serde_json::to_value(answer?)?),
     }
+}
+
+/// Whether the engine was reached, and said this itself.
+pub(crate) fn is_answer(error: &DockerError) -> bool {
+    use DockerError::{DockerResponseServerError, DockerStreamError, JsonDataError};
+    matches!(error, DockerResponseServerError { .. } | DockerStreamError { .. } | JsonDataError { .. })
 }
 
 pub(crate) fn cause_of(error: DockerError) -> String {

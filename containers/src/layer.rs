@@ -15,13 +15,13 @@ use tokio_util::bytes::Bytes;
 use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use crate::container::Container;
-use crate::engine::{ARCHIVE_LABEL, OWNER_LABEL, cause_of};
+use crate::engine::{ARCHIVE_LABEL, OWNER_LABEL, cause_of, is_answer};
 use crate::guest_layer::guest_layer;
 use crate::{Engine, Image};
 
-const REPOSITORY: &str = "retro-sandbox";
+pub(crate) const REPOSITORY: &str = "retro-sandbox";
 /// For the images of one archive, which knows them by id.
-const DEPENDENCIES: &str = "retro-dependencies";
+pub(crate) const DEPENDENCIES: &str = "retro-dependencies";
 
 type Labels = HashMap<String, String>;
 
@@ -80,7 +80,7 @@ impl Engine {
     pub(crate) async fn save_install(&self, container: &Container) -> Result<Image> {
         let image = self.commit(container, DEPENDENCIES, &unique_tag(), self.image_labels()).await?;
         // It has the guest in it already.
-        self.tag(&image, &guest_layer(&image)).await.map(|()| image)
+        self.tag(&image.id, REPOSITORY, &guest_layer(&image).0).await.map(|()| image)
     }
 
     async fn commit(&self, container: &Container, repo: &str, tag: &str, labels: Labels) -> Result<Image> {
@@ -92,9 +92,9 @@ impl Engine {
         self.made(&name).await
     }
 
-    async fn tag(&self, image: &Image, name: &LayerName) -> Result<()> {
-        let tag = TagImageOptions { repo: Some(REPOSITORY.into()), tag: Some(name.0.clone()) };
-        self.client().await?.tag_image(&image.id, Some(tag)).await.map_err(self.cannot("tag an image"))
+    pub(crate) async fn tag(&self, image_id: &str, repo: &str, tag: &str) -> Result<()> {
+        let tag = TagImageOptions { repo: Some(repo.into()), tag: Some(tag.into()) };
+        self.client().await?.tag_image(image_id, Some(tag)).await.map_err(self.cannot("tag an image"))
     }
 
     /// Builds a project's own Dockerfile. The inner error is the end of the log of a build that failed.
@@ -119,7 +119,7 @@ impl Engine {
         context: Vec<LayerFile>,
     ) -> Result<Image> {
         let (base_layers, alias) = (self.layers_of(base).await?, LayerName::new(base, Digest::of("")));
-        self.tag(base, &alias).await?;
+        self.tag(&base.id, REPOSITORY, &alias.0).await?;
         let options = BuildImageOptions {
             t: Some(name.tag()),
             platform: base.platform.clone(),
@@ -150,6 +150,10 @@ impl Engine {
             match steps.try_next().await {
                 Ok(Some(step)) => log.extend(step.stream),
                 Ok(None) => return self.made(&tag).await.map(Ok),
+                // Such a failure is not the Dockerfile's.
+                Err(error) if !is_answer(&error) || format!("{error:?}").contains("no space left") => {
+                    return Err(self.cannot("build an image")(error));
+                }
                 Err(error) => {
                     let last_lines = &log[log.ceil_char_boundary(log.len().saturating_sub(600))..];
                     return Ok(Err(format!("{}\n{}", cause_of(error), last_lines.trim_end())));
@@ -167,8 +171,12 @@ impl Engine {
     }
 
     async fn layers_of(&self, image: &Image) -> Result<Vec<String>> {
+        self.restore(&image.id).await?;
         let found =
             self.client().await?.inspect_image(&image.id, None::<InspectImageOptions>).await.map_err(|error| {
+                if !is_answer(&error) {
+                    return self.cannot("look up an image")(error);
+                }
                 anyhow!(
                     "Docker does not have the image {} any more: {}\n\
                  hint: load or pull it again, or build the taskset on another with --base-image",
@@ -186,11 +194,11 @@ fn shared_labels() -> Labels {
 }
 
 /// An image with no tag would go with the next `docker image prune`.
-fn unique_tag() -> String {
+pub(crate) fn unique_tag() -> String {
     format!("{:016x}", fastrand::u64(..))
 }
 
-fn tar(files: Vec<LayerFile>) -> impl Stream<Item = io::Result<Bytes>> {
+pub(crate) fn tar(files: Vec<LayerFile>) -> impl Stream<Item = io::Result<Bytes>> {
     let (reader, writer) = tokio::io::duplex(1 << 20);
     let writer = SyncIoBridge::new(writer);
     let written = tokio::task::spawn_blocking(move || write_tar(files, writer));

@@ -10,9 +10,11 @@
 mod blueprint;
 mod command;
 mod container;
+mod copies;
 mod engine;
 mod guest_layer;
 mod image;
+mod inventory;
 mod layer;
 #[path = "../guest/src/protocol.rs"]
 mod protocol;
@@ -22,8 +24,10 @@ mod sandbox;
 
 pub use blueprint::{Blueprint, Limits, Mask};
 pub use command::{Command, Finished, last_lines};
+pub use copies::{Copies, ImageCopy};
 pub use engine::{Engine, EngineInfo, Ownership, configured_endpoint};
 pub use image::Image;
+pub use inventory::OwnImage;
 pub use layer::{ImageBuild, LayerFile, LayerName};
 pub use protocol::{CACHE, Exit, RELAY_PORT, ROOT, SEED, USER};
 pub use proxy::{AllowedHost, HOST_LOOPBACK, Network, Obstacles, Proxy};

@@ -1,22 +1,26 @@
-//! The one loop that owns a run's state. Workers get a job and send back how it went.
+//! The one loop that owns the state of a pass over a plan. Workers get a job and send back how it went.
 
-use std::panic::AssertUnwindSafe;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
-use futures_util::FutureExt;
+use anyhow::Result;
+use retro_store::Digest;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
+use crate::cache::Cache;
+use crate::claim::{Claim, Held};
 use crate::graph::{Graph, JobId, State};
-use crate::ledger::Batch;
+use crate::key::Manifest;
+use crate::ledger::Ran;
 use crate::plan::{Output, Request};
-use crate::worker::{Manifest, Planned, Product};
-use crate::{Counts, Event, Failure, Observer, Scheduler, kept};
+use crate::recorder::Recorder;
+use crate::worker::{Planned, Report};
+use crate::{Cost, Event, Failure, RunId, Scheduler};
 
-/// How often a costly job is tried in one run.
+/// How often a costly job is tried in one pass.
 const TRIES: u32 = 3;
 /// How often a job that another process holds is looked at again.
 const CLAIM_POLL: Duration = Duration::from_millis(100);
@@ -25,56 +29,49 @@ const FLUSH_INTERVAL: Duration = Duration::from_millis(50);
 
 struct Tracked {
     job: Arc<Planned>,
-    /// Known once its inputs are.
+    /// Known once it has missed the cache.
     manifest: Option<Manifest>,
+    claim: Option<Box<Claim>>,
     tries: u32,
     said_waiting: bool,
 }
 
-enum Report {
-    Done { product: Product, took: Duration },
-    Error(anyhow::Error),
-    Cancelled,
-    Unparked,
-}
-
-/// How a pass over a plan went.
+/// How a pass went.
+#[derive(Default)]
 pub(crate) struct Pass {
-    pub counts: Counts,
     /// What made the pass stop starting jobs, if the archive itself was at fault.
     pub fault: Option<anyhow::Error>,
     pub met_damage: bool,
+    /// Whether a costly job finished.
+    pub has_progressed: bool,
+    /// The errors of jobs of unknown cost, by key. Later passes do not try those again.
+    pub final_errors: HashMap<Digest, Arc<str>>,
 }
 
-pub(crate) struct Dispatcher<'a> {
+pub(crate) struct Dispatcher<'a, 'run> {
     scheduler: &'a Scheduler,
-    observer: &'a dyn Observer,
-    run: i64,
-    repairing: bool,
+    recorder: &'a mut Recorder<'run>,
+    cache: Cache,
     graph: Graph,
     /// By job id. A settled job's entry is dropped, and with it the job's hold on its inputs.
     jobs: Vec<Option<Tracked>>,
     workers: JoinSet<(JobId, Report)>,
     /// Once cancelled, nothing more starts. What is running goes on, unless the run is interrupted.
     draining: CancellationToken,
-    batch: Batch,
     pass: Pass,
 }
 
-impl<'a> Dispatcher<'a> {
-    pub fn new(scheduler: &'a Scheduler, observer: &'a dyn Observer, run: i64, repairing: bool) -> Self {
-        let events = if repairing { vec![Event::Repairing] } else { Vec::new() };
+impl<'a, 'run> Dispatcher<'a, 'run> {
+    pub fn new(scheduler: &'a Scheduler, recorder: &'a mut Recorder<'run>, cache: Cache, last: Pass) -> Self {
         Self {
             scheduler,
-            observer,
-            run,
-            repairing,
+            recorder,
+            cache,
             graph: Graph::new(scheduler.slots.get()),
             jobs: Vec::new(),
             workers: JoinSet::new(),
             draining: scheduler.interrupt.child_token(),
-            batch: Batch { events, ..Batch::default() },
-            pass: Pass { counts: Counts::default(), fault: None, met_damage: false },
+            pass: Pass { final_errors: last.final_errors, ..Pass::default() },
         }
     }
 
@@ -85,20 +82,24 @@ impl<'a> Dispatcher<'a> {
             tokio::select! {
                 Some(request) = requests.recv() => planning &= self.accept(request),
                 Some(Ok((id, report))) = self.workers.join_next() => self.hear(id, report),
-                () = tokio::time::sleep_until(next_flush.into()), if self.has_news() => {}
+                () = tokio::time::sleep_until(next_flush.into()), if self.recorder.has_news(self.graph.counts()) => {}
             }
             // Take in all that has queued, so that one transaction records it.
-            while let Ok(request) = requests.try_recv() {
-                planning &= self.accept(request);
-            }
             while let Some(Ok((id, report))) = self.workers.try_join_next() {
                 self.hear(id, report);
             }
+            while let Ok(request) = requests.try_recv() {
+                planning &= self.accept(request);
+            }
             self.advance();
-            if Instant::now() >= next_flush || self.batch.is_urgent() {
+            if Instant::now() >= next_flush || self.recorder.is_urgent() {
                 self.flush();
                 next_flush = Instant::now() + FLUSH_INTERVAL;
             }
+        }
+        if let Some(shared) = self.cache.shared.clone() {
+            self.flush();
+            self.scheduler.interrupt.run_until_cancelled(shared.settle()).await;
         }
         self.flush();
         self.pass
@@ -108,18 +109,19 @@ impl<'a> Dispatcher<'a> {
     fn accept(&mut self, request: Request) -> bool {
         match request {
             Request::Add(job) => {
-                self.graph.add(job.cost.pool(), job.spec.inputs.values().map(|input| input.id));
-                let job = Arc::new(job);
-                self.jobs.push(Some(Tracked { job, manifest: None, tries: 0, said_waiting: false }));
-                true
+                self.graph.add(job.cost.pool(), job.spec.inputs.iter().map(|(_, input)| input.id));
+                self.recorder.added(&job);
+                self.jobs.push(Some(Tracked { job, manifest: None, claim: None, tries: 0, said_waiting: false }));
             }
+            Request::Report(stage, event) => self.recorder.report(stage, event),
             Request::Close { failed } => {
                 if failed {
                     self.draining.cancel();
                 }
-                false
+                return false;
             }
         }
+        true
     }
 
     fn advance(&mut self) {
@@ -140,108 +142,111 @@ impl<'a> Dispatcher<'a> {
         }
     }
 
-    fn step(&mut self, id: JobId, step: fn(&mut Self, JobId) -> Result<()>) {
-        if let Err(fault) = step(self, id) {
+    fn step(&mut self, id: JobId, step: fn(&mut Self, JobId, &Planned) -> Result<()>) {
+        let job = self.tracked(id).job.clone();
+        if let Err(fault) = step(self, id, &job) {
             self.halt(fault);
             self.cancel(id);
         }
     }
 
     /// Settles a ready job from its inputs or the cache, or queues it.
-    fn check(&mut self, id: JobId) -> Result<()> {
-        let tracked = self.tracked(id);
-        match tracked.job.manifest() {
+    fn check(&mut self, id: JobId, job: &Planned) -> Result<()> {
+        match job.manifest() {
             Err(failure @ (Failure::Stopped | Failure::Deferred)) => self.settle(id, State::Cancelled, Err(failure)),
-            Err(failure) => self.settle(id, State::Blocked, Err(failure)),
-            Ok(manifest) => {
-                tracked.manifest = Some(manifest);
-                match self.look_up(id)? {
-                    Some(output) => self.settle(id, State::Cached, Ok(output)),
-                    None => self.graph.set(id, State::Queued),
-                }
+            Err(failure) => {
+                self.recorder.note(job, Event::Blocked { job: job.name(), needs: job.needs() });
+                self.settle(id, State::Blocked, Err(failure));
             }
+            Ok(manifest) if self.settle_if_cached(id, job, &manifest)? => {}
+            Ok(manifest) => match self.pass.final_errors.get(&manifest.key) {
+                Some(cause) => self.fail(id, job, cause.clone()),
+                None => {
+                    self.tracked(id).manifest = Some(manifest);
+                    self.graph.set(id, State::Queued);
+                }
+            },
         }
         Ok(())
     }
 
-    fn look_up(&mut self, id: JobId) -> Result<Option<Output>> {
-        let (job, manifest) = self.keyed(id);
-        let Scheduler { store, ledger, .. } = self.scheduler;
-        let json = if job.is_costly() { kept::read(store, manifest.key)? } else { ledger.result(manifest.key)? };
-        let product = json.and_then(|json| job.revive(json));
-        Ok(product.filter(|it| !self.repairing || store.verify(&it.objects).is_ok()).map(|it| it.output))
+    fn settle_if_cached(&mut self, id: JobId, job: &Planned, manifest: &Manifest) -> Result<bool> {
+        let Some(product) = self.cache.look_up(&self.scheduler.ledger, job, manifest)? else { return Ok(false) };
+        self.cache.offer(job, manifest, &product, false);
+        self.settle_as_hit(id, job, manifest.key, product.output, false);
+        Ok(true)
+    }
+
+    fn settle_as_hit(&mut self, id: JobId, job: &Planned, key: Digest, output: Output, fetched: bool) {
+        if self.recorder.wants_hit(job) {
+            self.recorder.note(job, Event::Cached { job: job.name(), key, fetched, needs: job.needs() });
+        }
+        self.settle(id, State::Cached, Ok(Output { was_cached: true, ..output }));
     }
 
     /// Starts a job whose pool has a free slot, unless another process has it or has done it.
-    fn admit(&mut self, id: JobId) -> Result<()> {
-        let (job, manifest) = self.keyed(id);
-        if job.is_costly() && !self.claim(id)? {
-            return Ok(());
+    fn admit(&mut self, id: JobId, job: &Planned) -> Result<()> {
+        let manifest = self.manifest(id);
+        if job.is_claimed() {
+            match Claim::take(self.cache.store.root(), manifest.key, self.recorder.run)? {
+                Ok(claim) => self.tracked(id).claim = Some(claim.into()),
+                Err(Held(run)) => {
+                    self.wait_for(id, job, run);
+                    return Ok(());
+                }
+            }
+            // The last holder may have finished since the cache was asked.
+            if self.settle_if_cached(id, job, &manifest)? {
+                return Ok(());
+            }
         }
         self.graph.set(id, State::Running);
-        self.batch.events.push(Event::Started { job: job.name.clone(), costly: job.is_costly() });
-        let (store, interrupt) = (self.scheduler.store.clone(), self.scheduler.interrupt.clone());
-        self.workers.spawn(async move {
-            let started = Instant::now();
-            let work = AssertUnwindSafe(job.run(&store)).catch_unwind();
-            let kept = match interrupt.run_until_cancelled(work).await {
-                None => return (id, Report::Cancelled),
-                Some(Ok(Ok(product))) => job.keep(store.clone(), manifest, product).await,
-                Some(Ok(Err(error))) => Err(error),
-                Some(Err(_)) => Err(anyhow!("the job panicked\nhint: this is a bug in retro; please report it")),
-            };
-            (id, kept.map_or_else(Report::Error, |product| Report::Done { product, took: started.elapsed() }))
-        });
+        self.recorder.note(job, Event::Started { job: job.name(), costly: job.is_costly(), needs: job.needs() });
+        let (job, cache, interrupt) =
+            (self.tracked(id).job.clone(), self.cache.clone(), self.scheduler.interrupt.clone());
+        self.workers
+            .spawn(async move { (id, job.work(manifest, &cache, &interrupt).await.unwrap_or_else(Report::Error)) });
         Ok(())
     }
 
-    /// Returns whether the job is ours to run. If not, it has been parked or settled.
-    fn claim(&mut self, id: JobId) -> Result<bool> {
-        let (job, manifest) = self.keyed(id);
-        if let Some(run) = self.scheduler.ledger.claim(manifest.key, self.run, &self.scheduler.owner)? {
-            if run != self.run && !std::mem::replace(&mut self.tracked(id).said_waiting, true) {
-                self.batch.events.push(Event::Waiting { job: job.name.clone(), run });
-            }
-            self.park(id, CLAIM_POLL);
-            return Ok(false);
+    fn wait_for(&mut self, id: JobId, job: &Planned, holder: Option<RunId>) {
+        if let Some(run) = holder.filter(|run| *run != self.recorder.run)
+            && !std::mem::replace(&mut self.tracked(id).said_waiting, true)
+        {
+            self.recorder.note(job, Event::Waiting { job: job.name(), run });
         }
-        // The last holder may have finished since the cache was asked.
-        let Some(output) = self.look_up(id)? else { return Ok(true) };
-        self.batch.released.push(manifest.key);
-        self.settle(id, State::Cached, Ok(output));
-        Ok(false)
+        self.park(id, CLAIM_POLL);
     }
 
     fn hear(&mut self, id: JobId, report: Report) {
-        let (job, manifest) = self.keyed(id);
-        let (name, costly) = (job.name.clone(), job.is_costly());
-        if costly && !matches!(report, Report::Unparked) {
-            self.batch.released.push(manifest.key);
-        }
+        let (job, manifest, claim) = (self.tracked(id).job.clone(), self.manifest(id), self.tracked(id).claim.take());
+        self.recorder.release(claim.map(|claim| *claim));
         match report {
             Report::Unparked => self.graph.set(id, State::Ready),
-            Report::Cancelled => {
-                self.batch.events.push(Event::Cancelled { job: name });
-                self.cancel(id);
-            }
-            Report::Done { product, took } => {
-                if !costly {
-                    self.batch.results.push((name.clone(), manifest, product.json));
-                }
-                self.batch.events.push(Event::Finished { job: name, costly, millis: took.as_millis() as u64 });
+            Report::Fetched(output) => self.settle_as_hit(id, &job, manifest.key, output, true),
+            Report::Done { product, trace, took, is_kept } => {
+                let (millis, key) = (took.as_millis() as u64, Some(manifest.key));
+                let output = (!is_kept).then_some((product.output.digest, product.json));
+                self.recorder.ran(Ran { job: job.name(), series: job.series(), manifest, output });
+                self.recorder.note(&job, Event::Finished { job: job.name(), costly: is_kept, millis, key, trace });
+                self.pass.has_progressed |= is_kept;
                 self.settle(id, State::Ran, Ok(product.output));
             }
+            Report::Cancelled => {
+                self.recorder.note(&job, Event::Cancelled { job: job.name() });
+                self.cancel(id);
+            }
             Report::Error(error) if error.downcast_ref() == Some(&Failure::Deferred) => {
-                self.batch.events.push(Event::Cancelled { job: name });
+                self.recorder.note(&job, Event::Cancelled { job: job.name() });
                 self.settle(id, State::Cancelled, Err(Failure::Deferred));
             }
-            Report::Error(error) => self.retry_or_fail(id, &job, error),
+            Report::Error(error) => self.retry_or_fail(id, &job, manifest.key, error),
         }
     }
 
-    fn retry_or_fail(&mut self, id: JobId, job: &Planned, error: anyhow::Error) {
-        let (name, cause) = (job.name.clone(), Arc::<str>::from(format!("{error:#}")));
-        let mut may_retry = job.is_costly() && !self.draining.is_cancelled();
+    fn retry_or_fail(&mut self, id: JobId, job: &Planned, key: Digest, error: anyhow::Error) {
+        let cause = Arc::<str>::from(format!("{error:#}"));
+        let mut may_retry = job.is_costly() && !self.draining.is_cancelled() && !error.is::<Failure>();
         match error.downcast_ref() {
             Some(retro_store::Error::Damaged(_)) => (self.pass.met_damage, may_retry) = (true, false),
             // Whatever started now would be paid for and then lost.
@@ -249,18 +254,23 @@ impl<'a> Dispatcher<'a> {
                 self.halt(error);
                 may_retry = false;
             }
+            _ if matches!(job.cost, Cost::Unknown { .. }) => drop(self.pass.final_errors.insert(key, cause.clone())),
             _ => {}
         }
         let tracked = self.tracked(id);
         tracked.tries += 1;
         let tries = tracked.tries;
         if may_retry && tries < TRIES {
-            self.batch.events.push(Event::Retrying { job: name, cause });
+            self.recorder.note(job, Event::Retrying { job: job.name(), cause });
             self.park(id, self.scheduler.first_backoff * 4u32.pow(tries - 1));
         } else {
-            self.batch.events.push(Event::Failed { job: name.clone(), cause: cause.clone() });
-            self.settle(id, State::Failed, Err(Failure::Error { job: name, cause }));
+            self.fail(id, job, cause);
         }
+    }
+
+    fn fail(&mut self, id: JobId, job: &Planned, cause: Arc<str>) {
+        self.recorder.note(job, Event::Failed { job: job.name(), cause: cause.clone() });
+        self.settle(id, State::Failed, Err(Failure::Error { job: job.name(), cause }));
     }
 
     fn park(&mut self, id: JobId, delay: Duration) {
@@ -278,6 +288,7 @@ impl<'a> Dispatcher<'a> {
 
     fn settle(&mut self, id: JobId, state: State, outcome: Result<Output, Failure>) {
         if let Some(tracked) = self.jobs[id.index()].take() {
+            self.recorder.settled(&tracked.job);
             let _ = tracked.job.slot.outcome.set(outcome);
         }
         self.graph.set(id, state);
@@ -288,28 +299,17 @@ impl<'a> Dispatcher<'a> {
         self.draining.cancel();
     }
 
-    fn has_news(&self) -> bool {
-        !self.batch.events.is_empty() || !self.batch.released.is_empty() || self.graph.counts() != self.pass.counts
-    }
-
     fn flush(&mut self) {
-        if !self.has_news() {
-            return;
-        }
-        let (batch, counts) = (std::mem::take(&mut self.batch), self.graph.counts());
-        self.pass.counts = counts;
-        if let Err(fault) = self.scheduler.ledger.record(self.run, &batch, counts) {
+        if let Err(fault) = self.recorder.flush(self.graph.counts()) {
             self.halt(fault);
         }
-        self.observer.update(&batch.events, counts);
     }
 
     fn tracked(&mut self, id: JobId) -> &mut Tracked {
         self.jobs[id.index()].as_mut().expect("a settled job is not heard of again")
     }
 
-    fn keyed(&mut self, id: JobId) -> (Arc<Planned>, Manifest) {
-        let tracked = self.tracked(id);
-        (tracked.job.clone(), tracked.manifest.clone().expect("a job is keyed when it gets ready"))
+    fn manifest(&mut self, id: JobId) -> Manifest {
+        self.tracked(id).manifest.clone().expect("a job is keyed before it is queued")
     }
 }

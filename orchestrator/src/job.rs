@@ -1,11 +1,10 @@
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
 use anyhow::Result;
-use retro_store::{Object, Store};
-use serde::Serialize;
+use retro_store::{Digest, Object, Store, canonical_json};
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::plan::{Handle, Slot};
 
@@ -17,8 +16,13 @@ pub trait Job: Send + Sync + 'static {
     /// Raise it when the same inputs would give another output.
     const VERSION: u32;
 
-    /// What the job is about. Its name, `KIND/subject`, must be unique in a plan.
+    /// What the job is about. Its name is `KIND/subject`.
     fn subject(&self) -> String;
+
+    /// For a job whose subject changes with its inputs: what does not. It leads to the job that this one replaces.
+    fn series(&self) -> Option<String> {
+        None
+    }
 
     /// Declares all that can change the output. The graph's edges and the key both come from here.
     fn describe(&self, spec: &mut Spec);
@@ -28,6 +32,14 @@ pub trait Job: Send + Sync + 'static {
 
     fn cost(&self) -> Cost {
         Cost::Cheap
+    }
+
+    fn audience(&self) -> Audience {
+        Audience::Archive
+    }
+
+    fn trace(_output: &Self::Output) -> Trace {
+        Trace::default()
     }
 
     /// The stored objects that `output` refers to.
@@ -45,6 +57,8 @@ pub trait Job: Send + Sync + 'static {
 pub enum Cost {
     /// Quick and repeatable. Processes may race to do it, and an error is final.
     Cheap,
+    /// One process claims it, and an error is final. It is kept as a costly job is if it turns out to be slow.
+    Unknown { pool: &'static str },
     /// Takes a slot of the named pool. One process claims it, an error is retried, and its output
     /// survives a power cut and the loss of the ledger.
     Costly { pool: &'static str },
@@ -54,38 +68,61 @@ impl Cost {
     pub(crate) fn pool(self) -> &'static str {
         match self {
             Self::Cheap => "cpu",
-            Self::Costly { pool } => pool,
+            Self::Unknown { pool } | Self::Costly { pool } => pool,
         }
     }
 }
 
-/// The parameters and inputs of a job.
+/// Whom the shared cache may give the output of a job that is not cheap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    /// Nobody: it means nothing elsewhere.
+    Archive,
+    /// The team, if the user has named the job's kind. All that derives from sessions is private.
+    Private,
+    Team,
+}
+
+/// What logs and retros show of an output.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Trace {
+    /// Those that it changed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<String>,
+    /// Stored blobs of what it printed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub logs: Vec<Digest>,
+}
+
+/// The parameters and inputs of a job, each sorted by name.
 #[derive(Default)]
 pub struct Spec {
-    /// With their keys sorted.
-    pub(crate) params: BTreeMap<&'static str, serde_json::Value>,
-    pub(crate) inputs: BTreeMap<&'static str, Arc<Slot>>,
+    /// As canonical JSON.
+    pub(crate) params: Vec<(&'static str, String)>,
+    pub(crate) inputs: Vec<(&'static str, Arc<Slot>)>,
 }
 
 impl Spec {
     pub fn param(&mut self, name: &'static str, value: &impl Serialize) -> &mut Self {
-        let mut value = serde_json::to_value(value).expect("our types have string keys");
-        value.sort_all_objects();
-        self.params.insert(name, value);
+        insert(&mut self.params, name, canonical_json(value));
         self
     }
 
     /// The job waits for `input`, and is blocked if that fails.
     pub fn input<T>(&mut self, name: &'static str, input: &Handle<T>) -> &mut Self {
-        self.inputs.insert(name, input.slot.clone());
+        insert(&mut self.inputs, name, input.slot.clone());
         self
     }
+}
+
+fn insert<T>(sorted: &mut Vec<(&'static str, T)>, name: &'static str, value: T) {
+    sorted.insert(sorted.partition_point(|(other, _)| *other < name), (name, value));
 }
 
 /// Why a job has no output.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Failure {
-    /// The job, or one that it needs, failed on every try.
+    /// The job, or one that it needs, failed on every try. A job that returns this is not tried again.
     Error { job: Arc<str>, cause: Arc<str> },
     /// The job, or one that it needs, was put off to a later run. A job returns this as its error.
     Deferred,
@@ -104,6 +141,18 @@ impl fmt::Display for Failure {
 }
 
 impl std::error::Error for Failure {}
+
+/// A planner's error for a cause outside, which may pass. A patient run waits, and plans again.
+#[derive(Debug)]
+pub struct Outage(pub String);
+
+impl fmt::Display for Outage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Outage {}
 
 /// Runs work that would hold up the async threads.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

@@ -9,24 +9,29 @@
 //! - Only an output is cached. A verdict that would repeat, such as a rejection, is an output; an
 //!   error or a cancellation is not.
 //! - A costly job is claimed by one process, and its output is on disk before anything sees it.
+//!   Neither needs the ledger.
+//! - A pass over a plan holds a lease on the store, and a clean-up holds the only one.
 //!
 //! Known gap: pools limit one process. Two processes may together run twice as much.
 
+pub mod cache;
+mod claim;
 mod dispatcher;
 mod event;
 mod graph;
+pub mod history;
 mod job;
-mod kept;
+mod key;
 mod ledger;
+mod outlook;
 mod owner;
 mod plan;
+mod recorder;
 mod scheduler;
-mod status;
 mod worker;
 
-pub use event::{Counts, Event, Observer};
-pub use job::{Cost, Failure, Job, Spec, blocking};
+pub use event::{Counts, Entry, Event, Observer, RunId, StageEnd};
+pub use job::{Audience, Cost, Failure, Job, Outage, Spec, Trace, blocking};
 pub use owner::Owner;
-pub use plan::{Handle, Plan};
-pub use scheduler::Scheduler;
-pub use status::{FailedJob, Run, RunState, check_ledger, recent_runs};
+pub use plan::{Handle, Plan, Reporter};
+pub use scheduler::{Invocation, Scheduler};

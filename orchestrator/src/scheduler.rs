@@ -1,44 +1,99 @@
-use std::num::NonZeroUsize;
-use std::sync::Arc;
-use std::time::Duration;
+//! A run from its start to its end. It is one pass over its plan, and more after damage or an outage.
 
-use anyhow::Result;
-use retro_store::Store;
+use std::cell::Cell;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{fs, future};
+
+use anyhow::{Result, anyhow};
+use jiff::Timestamp;
+use retro_store::{At, Store};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
+use crate::cache::{Cache, SharedCache};
 use crate::dispatcher::{Dispatcher, Pass};
+use crate::history::RunState;
 use crate::ledger::Ledger;
 use crate::plan::Request;
-use crate::{Failure, Observer, Owner, Plan, RunState};
+use crate::recorder::Recorder;
+use crate::{Event, Failure, Observer, Outage, Owner, Plan, RunId, claim};
+
+/// How often a run looks at its deadline, and whether it has been cancelled.
+const WATCH_INTERVAL: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_mins(5);
+
+/// How a run was asked for.
+#[derive(Clone, Default)]
+pub struct Invocation {
+    /// As a shell would take it.
+    pub command: String,
+    pub folder: PathBuf,
+    /// Groups the runs of one batch file or command.
+    pub workflow: String,
+}
 
 /// Runs plans on one archive.
 pub struct Scheduler {
     pub(crate) store: Store,
-    pub(crate) ledger: Ledger,
-    pub(crate) owner: Arc<Owner>,
+    pub(crate) ledger: Rc<Ledger>,
+    pub(crate) shared_cache: Option<SharedCache>,
     pub(crate) slots: NonZeroUsize,
     pub(crate) first_backoff: Duration,
     pub(crate) interrupt: CancellationToken,
+    owner: Arc<Owner>,
+    deadline: Option<Timestamp>,
+    patience: Duration,
+    last_run: Cell<Option<RunId>>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Mode {
+    is_repairing: bool,
+    is_patient: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Stop {
+    Cancelled,
+    Deadline,
 }
 
 impl Scheduler {
     /// Each pool runs up to `slots` jobs at once.
     pub fn open(store: Store, slots: NonZeroUsize) -> Result<Self> {
         store.sweep();
+        fs::create_dir_all(claim::folder(store.root())).at(store.root())?;
         Ok(Self {
-            ledger: Ledger::open(store.root())?,
+            ledger: Ledger::open(store.root())?.into(),
             owner: Arc::new(Owner::register(&store)?),
             store,
+            shared_cache: None,
             slots,
             first_backoff: Duration::from_millis(500),
             interrupt: CancellationToken::new(),
+            deadline: None,
+            patience: Duration::ZERO,
+            last_run: Cell::default(),
         })
     }
 
     /// Sets the wait before a job's second try. The third waits four times as long.
     pub fn with_backoff(self, first_backoff: Duration) -> Self {
         Self { first_backoff, ..self }
+    }
+
+    pub fn with_shared_cache(self, shared_cache: Option<SharedCache>) -> Self {
+        Self { shared_cache, ..self }
+    }
+
+    /// A run stops at `deadline` as if it were interrupted. It waits for up to `patience` for a full disk or
+    /// another [`Outage`] to pass.
+    pub fn unattended(self, deadline: Option<Timestamp>, patience: Duration) -> Self {
+        Self { deadline, patience, ..self }
     }
 
     pub fn owner(&self) -> &Arc<Owner> {
@@ -50,48 +105,130 @@ impl Scheduler {
         self.interrupt.clone()
     }
 
-    /// Runs `planner` and every job that it adds, and records that as a run of `command`.
-    /// An interrupted run returns [`Failure::Stopped`].
+    pub fn last_run(&self) -> Option<RunId> {
+        self.last_run.get()
+    }
+
+    /// Runs `planner` and every job that it adds, and records that as a run.
+    /// One that is interrupted or cancelled returns [`Failure::Stopped`].
     pub async fn run<T>(
         &self,
-        command: &str,
+        invocation: Invocation,
         observer: &dyn Observer,
         planner: impl AsyncFn(&Plan) -> Result<T>,
     ) -> Result<T> {
-        let run = self.ledger.begin_run(&self.owner, command)?;
-        let (mut planned, mut pass) = self.pass(run, observer, &planner, false).await;
-        let planner_met_damage =
-            planned.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(retro_store::Error::Damaged(_))));
-        if (pass.met_damage || planner_met_damage) && pass.fault.is_none() && !self.interrupt.is_cancelled() {
-            (planned, pass) = self.pass(run, observer, &planner, true).await;
-        }
-
-        let (state, result) = match (pass.fault, planned) {
-            _ if self.interrupt.is_cancelled() => (RunState::Interrupted, Err(Failure::Stopped.into())),
-            (Some(error), _) | (None, Err(error)) => (RunState::Failed, Err(error)),
-            (None, Ok(value)) if pass.counts.failed > 0 => (RunState::Failed, Ok(value)),
-            (None, Ok(value)) => (RunState::Finished, Ok(value)),
+        let row = self.ledger.begin_run(self.owner.id(), invocation)?;
+        self.last_run.set(Some(row.id));
+        let (mut recorder, stop) = (Recorder::new(self, observer, row.id, Some(&row)), Cell::new(None));
+        let planned = tokio::select! {
+            planned = self.passes(&mut recorder, &planner) => planned,
+            never = self.watch(row.id, &stop) => match never {},
         };
-        let error = result.as_ref().err().filter(|_| state == RunState::Failed);
-        let recorded = self.ledger.end_run(run, state, error.map(|error| format!("{error:#}")));
+
+        let (state, result) = match (stop.get(), planned) {
+            (Some(Stop::Cancelled), _) => (RunState::Cancelled, Err(Failure::Stopped.into())),
+            (Some(Stop::Deadline), _) => {
+                let hint = format!("finished work is kept, and `retro jobs resume {}` continues", row.id);
+                (RunState::Interrupted, Err(anyhow!("the deadline has passed\nhint: {hint}")))
+            }
+            _ if self.interrupt.is_cancelled() => (RunState::Interrupted, Err(Failure::Stopped.into())),
+            (None, Err(error)) => (RunState::Failed, Err(error)),
+            (None, ok) if recorder.counts().failed > 0 || recorder.has_failed_stage => (RunState::Failed, ok),
+            (None, ok) => (RunState::Finished, ok),
+        };
+        let error = result.as_ref().err().filter(|error| error.downcast_ref() != Some(&Failure::Stopped));
+        let (error, is_routine) =
+            (error.map(|it| format!("{it:#}")), recorder.is_routine && state == RunState::Finished);
+        let recorded = self.ledger.end_run(&row, state, error.as_deref(), is_routine);
         result.and_then(|value| recorded.map(|()| value))
+    }
+
+    /// Runs `planner` on behalf of a run that has ended. Its events join that run's, and change nothing of how it went.
+    pub async fn append<T>(
+        &self,
+        run: RunId,
+        observer: &dyn Observer,
+        planner: impl AsyncFn(&Plan) -> Result<T>,
+    ) -> Result<T> {
+        let (planned, pass) =
+            self.pass(&mut Recorder::new(self, observer, run, None), &planner, Mode::default(), Pass::default()).await;
+        pass.fault.map_or(planned, Err)
+    }
+
+    async fn watch(&self, run: RunId, stop: &Cell<Option<Stop>>) -> ! {
+        while stop.get().is_none() {
+            tokio::time::sleep(WATCH_INTERVAL).await;
+            let is_late = self.deadline.is_some_and(|deadline| deadline <= Timestamp::now());
+            stop.set(
+                self.ledger.is_asked_to_stop(run).then_some(Stop::Cancelled).or(is_late.then_some(Stop::Deadline)),
+            );
+        }
+        self.interrupt.cancel();
+        future::pending().await
+    }
+
+    async fn passes<T>(&self, recorder: &mut Recorder<'_>, planner: &impl AsyncFn(&Plan) -> Result<T>) -> Result<T> {
+        let mut mode = Mode { is_repairing: false, is_patient: !self.patience.is_zero() };
+        let (mut last, mut outage_began) = (Pass::default(), None);
+        loop {
+            let (planned, mut pass) = self.pass(recorder, planner, mode, last).await;
+            let met_damage = pass.fault.is_none() && (pass.met_damage || planned.as_ref().is_err_and(is_damage));
+            let planned = pass.fault.take().map_or(planned, Err);
+            let began =
+                *outage_began.insert(outage_began.filter(|_| !pass.has_progressed).unwrap_or_else(Instant::now));
+            mode.is_repairing = met_damage && !mode.is_repairing;
+            match &planned {
+                _ if self.interrupt.is_cancelled() => return planned,
+                _ if mode.is_repairing => recorder.report(None, Event::Repairing),
+                Err(error) if is_outage(error) && mode.is_patient => {
+                    // The waits grow with the outage.
+                    let wait = began
+                        .elapsed()
+                        .clamp(self.first_backoff * 4, LONGEST_PAUSE)
+                        .min(self.patience.saturating_sub(began.elapsed()));
+                    recorder
+                        .report(None, Event::Paused { cause: format!("{error:#}"), millis: wait.as_millis() as u64 });
+                    let _ = recorder.flush(recorder.counts());
+                    if self.interrupt.run_until_cancelled(tokio::time::sleep(wait)).await.is_none() {
+                        return planned;
+                    }
+                }
+                _ => return planned,
+            }
+            // The last pass makes what it can of the outage.
+            (mode.is_patient, last) = (began.elapsed() < self.patience, pass);
+        }
     }
 
     async fn pass<T>(
         &self,
-        run: i64,
-        observer: &dyn Observer,
+        recorder: &mut Recorder<'_>,
         planner: &impl AsyncFn(&Plan) -> Result<T>,
-        repairing: bool,
+        Mode { is_repairing, is_patient }: Mode,
+        last: Pass,
     ) -> (Result<T>, Pass) {
+        let _lease = match self.store.lease() {
+            Ok(lease) => lease,
+            Err(error) => return (Err(error.into()), last),
+        };
+        recorder.begin_pass();
         let (requests, inbox) = mpsc::unbounded_channel();
-        let plan = Plan::new(self.store.clone(), repairing, requests);
+        let cache = Cache { store: self.store.clone(), shared: self.shared_cache.clone(), is_repairing };
+        let plan = Plan::new(cache.clone(), self.ledger.clone(), recorder.run, is_patient, requests);
         let planning = async {
             let planned = self.interrupt.run_until_cancelled(planner(&plan)).await;
             let planned = planned.unwrap_or_else(|| Err(Failure::Stopped.into()));
-            plan.send(Request::Close { failed: planned.is_err() });
+            plan.reporter.send(Request::Close { failed: planned.is_err() });
             planned
         };
-        tokio::join!(planning, Dispatcher::new(self, observer, run, repairing).dispatch(inbox))
+        tokio::join!(planning, Dispatcher::new(self, recorder, cache, last).dispatch(inbox))
     }
+}
+
+fn is_damage(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(retro_store::Error::Damaged(_)))
+}
+
+fn is_outage(error: &anyhow::Error) -> bool {
+    error.is::<Outage>() || matches!(error.downcast_ref(), Some(retro_store::Error::DiskFull(_)))
 }

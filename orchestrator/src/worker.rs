@@ -1,20 +1,22 @@
-//! A job with its type erased, and the steps from its start to an output that can be cached.
+//! A job with its type erased, and the steps from its start to an output that is cached.
 
-use std::collections::BTreeMap;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use retro_store::{Digest, Object, Store, canonical_json};
-use serde::Serialize;
-use serde_json::Value;
+use tokio_util::sync::CancellationToken;
 
-use crate::kept;
+use crate::cache::Cache;
+use crate::key::Manifest;
 use crate::plan::{Output, Slot};
-use crate::{Cost, Failure, Job, Spec, blocking};
+use crate::{Audience, Cost, Failure, Job, Spec, Trace};
 
-/// The version of the text that is hashed into a key.
-const KEY_FORMAT: u32 = 1;
+/// A job of unknown cost that takes this long is costly.
+pub(crate) const SLOW: Duration = Duration::from_secs(1);
 
 /// An output, with what the cache needs of it.
 pub(crate) struct Product {
@@ -23,16 +25,32 @@ pub(crate) struct Product {
     pub objects: Vec<Object>,
 }
 
+pub(crate) enum Report {
+    /// Unless it `is_kept`, the ledger is to hold it.
+    Done {
+        product: Product,
+        trace: Trace,
+        took: Duration,
+        is_kept: bool,
+    },
+    Fetched(Output),
+    Error(anyhow::Error),
+    Cancelled,
+    Unparked,
+}
+
 trait AnyJob: Send + Sync {
-    fn run<'a>(&'a self, store: &'a Store) -> BoxFuture<'a, Result<Product>>;
+    fn run<'a>(&'a self, store: &'a Store) -> BoxFuture<'a, Result<(Product, Trace)>>;
     fn revive(&self, json: String) -> Option<Product>;
+    fn series(&self) -> String;
 }
 
 impl<J: Job> AnyJob for J {
-    fn run<'a>(&'a self, store: &'a Store) -> BoxFuture<'a, Result<Product>> {
+    fn run<'a>(&'a self, store: &'a Store) -> BoxFuture<'a, Result<(Product, Trace)>> {
         Box::pin(async move {
             let value = Job::run(self, store).await?;
-            Ok(product::<J>(canonical_json(&value), value))
+            let trace = J::trace(&value);
+            Ok((product::<J>(canonical_json(&value), value), trace))
         })
     }
 
@@ -40,64 +58,58 @@ impl<J: Job> AnyJob for J {
         let value = serde_json::from_str(&json).ok().filter(|it| self.still_holds(it))?;
         Some(product::<J>(json, value))
     }
+
+    fn series(&self) -> String {
+        [J::KIND, "/", &Job::series(self).unwrap_or_else(|| self.subject())].concat()
+    }
 }
 
 fn product<J: Job>(json: String, value: J::Output) -> Product {
     let objects = J::objects(&value);
-    Product { output: Output { digest: Digest::of(&json), value: Arc::new(value) }, json, objects }
-}
-
-/// What a job's key was made from.
-#[derive(Clone)]
-pub(crate) struct Manifest {
-    pub key: Digest,
-    pub text: Arc<str>,
-}
-
-impl Manifest {
-    pub fn new((kind, version): (&str, u32), spec: &Spec, inputs: &BTreeMap<&str, Digest>) -> Self {
-        /// In the order of their names, as in all canonical JSON.
-        #[derive(Serialize)]
-        struct Fields<'a> {
-            format: u32,
-            inputs: &'a BTreeMap<&'a str, Digest>,
-            kind: &'a str,
-            params: &'a BTreeMap<&'a str, Value>,
-            version: u32,
-        }
-        let fields = Fields { format: KEY_FORMAT, inputs, kind, params: &spec.params, version };
-        let text = serde_json::to_string(&fields).expect("it is JSON");
-        Self { key: Digest::of(&text), text: text.into() }
-    }
+    Product { output: Output { digest: Digest::of(&json), was_cached: false, value: Arc::new(value) }, json, objects }
 }
 
 /// A job in a plan.
 pub(crate) struct Planned {
-    pub name: Arc<str>,
+    pub kind: &'static str,
     pub cost: Cost,
+    pub audience: Audience,
+    pub stage: Option<Arc<str>>,
     pub spec: Spec,
     pub slot: Arc<Slot>,
-    kind: (&'static str, u32),
+    version: u32,
     job: Box<dyn AnyJob>,
 }
 
 impl Planned {
-    pub fn new<J: Job>(name: Arc<str>, spec: Spec, job: J, slot: Arc<Slot>) -> Self {
-        Self { name, cost: job.cost(), spec, slot, kind: (J::KIND, J::VERSION), job: Box::new(job) }
+    pub fn new<J: Job>(job: J, spec: Spec, slot: Arc<Slot>, stage: Option<Arc<str>>) -> Self {
+        let (cost, audience) = (job.cost(), job.audience());
+        Self { kind: J::KIND, cost, audience, stage, spec, slot, version: J::VERSION, job: Box::new(job) }
     }
 
-    pub fn is_costly(&self) -> bool {
+    pub fn name(&self) -> Arc<str> {
+        self.slot.name.clone()
+    }
+
+    pub fn series(&self) -> String {
+        self.job.series()
+    }
+
+    /// The names of its inputs.
+    pub fn needs(&self) -> Vec<Arc<str>> {
+        self.spec.inputs.iter().map(|(_, input)| input.name.clone()).collect()
+    }
+
+    pub fn is_claimed(&self) -> bool {
         self.cost != Cost::Cheap
     }
 
-    /// The manifest, or the failure of an input. All inputs must be settled.
+    pub fn is_costly(&self) -> bool {
+        matches!(self.cost, Cost::Costly { .. })
+    }
+
     pub fn manifest(&self) -> Result<Manifest, Failure> {
-        let mut inputs = BTreeMap::new();
-        for (name, input) in &self.spec.inputs {
-            let outcome = input.outcome.get().expect("a ready job's inputs are settled");
-            inputs.insert(*name, outcome.as_ref().map_err(Failure::clone)?.digest);
-        }
-        Ok(Manifest::new(self.kind, &self.spec, &inputs))
+        Manifest::new((self.kind, self.version), &self.spec)
     }
 
     /// The output in `json`, unless it has another shape or does not hold any more.
@@ -105,37 +117,23 @@ impl Planned {
         self.job.revive(json)
     }
 
-    pub async fn run(&self, store: &Store) -> Result<Product> {
-        let product = self.job.run(store).await?;
-        store.require(&product.objects)?;
-        Ok(product)
-    }
-
-    /// Puts a costly job's output on disk, objects first.
-    pub async fn keep(&self, store: Store, manifest: Manifest, product: Product) -> Result<Product> {
-        if !self.is_costly() {
-            return Ok(product);
+    /// An interrupt drops the work, but not the keeping of work that is done.
+    pub async fn work(&self, manifest: Manifest, cache: &Cache, interrupt: &CancellationToken) -> Result<Report> {
+        match interrupt.run_until_cancelled(cache.fetch(self, &manifest)).await.transpose()? {
+            None => return Ok(Report::Cancelled),
+            Some(Some(product)) => return Ok(Report::Fetched(product.output)),
+            Some(None) => {}
         }
-        let name = self.name.clone();
-        blocking(move || {
-            store.persist(&product.objects)?;
-            kept::write(&store, &name, &manifest, &product.json)?;
-            Ok(product)
-        })
-        .await
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Paid results are found by it.
-    #[test]
-    fn the_text_of_a_key_stays_as_it_is() {
-        let mut spec = Spec::default();
-        spec.param("b", &serde_json::json!({"z": 1.5, "a": [null]})).param("a", &"é");
-        let expected = r#"{"format":1,"inputs":{},"kind":"k","params":{"a":"é","b":{"a":[null],"z":1.5}},"version":2}"#;
-        assert_eq!(&*Manifest::new(("k", 2), &spec, &BTreeMap::new()).text, expected);
+        let (started, work) = (Instant::now(), AssertUnwindSafe(self.job.run(&cache.store)).catch_unwind());
+        let Some(ended) = interrupt.run_until_cancelled(work).await else { return Ok(Report::Cancelled) };
+        let (mut product, trace) =
+            ended.map_err(|_| anyhow!("the job panicked\nhint: this is a bug in retro; please report it"))??;
+        cache.store.require(&product.objects)?;
+        let is_kept = self.is_costly() || self.is_claimed() && started.elapsed() >= SLOW;
+        if is_kept {
+            product = cache.keep(self, &manifest, product).await?;
+        }
+        cache.offer(self, &manifest, &product, true);
+        Ok(Report::Done { product, trace, took: started.elapsed(), is_kept })
     }
 }

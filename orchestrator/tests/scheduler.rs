@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use fastrand::Rng;
-use retro_orchestrator::{Cost, Failure, Handle, Job, Plan, Scheduler, Spec, recent_runs};
+use retro_orchestrator::history::History;
+use retro_orchestrator::{Cost, Failure, Handle, Invocation, Job, Plan, Scheduler, Spec};
 use retro_store::{Digest, Object, Store};
 use tempfile::TempDir;
 use tokio_util::sync::CancellationToken;
@@ -172,7 +173,8 @@ async fn results_equal_a_serial_run_and_no_finished_job_is_repeated() {
                 let scheduler = scheduler(&folder, slots);
                 world.lock().unwrap().running = [0; 2];
                 world.lock().unwrap().fuse = (!is_last).then(|| (random.u32(..8), scheduler.interrupt()));
-                match scheduler.run("test", &(), async |plan| planned(plan, &graph, &world).await).await {
+                match scheduler.run(Invocation::default(), &(), async |plan| planned(plan, &graph, &world).await).await
+                {
                     Ok(values) => assert_eq!(values, serial(&graph), "seed {seed}"),
                     Err(error) => assert!(!is_last && error.downcast_ref() == Some(&Failure::Stopped), "seed {seed}"),
                 }
@@ -215,10 +217,11 @@ impl Job for Declares {
 async fn a_job_whose_outputs_do_not_exist_is_not_cached() {
     let folder = TempDir::new().unwrap();
     for (honest, ran, cached) in [(false, 0, 0), (true, 1, 0), (true, 0, 1)] {
-        let result =
-            scheduler(&folder, 1).run("test", &(), async |plan| Ok(plan.run(Declares { honest }).await?)).await;
+        let result = scheduler(&folder, 1)
+            .run(Invocation::default(), &(), async |plan| Ok(plan.run(Declares { honest }).await?))
+            .await;
         assert_eq!(result.is_ok(), honest);
-        let counts = recent_runs(folder.path(), 1).unwrap()[0].counts;
+        let counts = History::open(folder.path()).unwrap().run(None).unwrap().counts;
         assert_eq!((counts.ran, counts.cached), (ran, cached));
     }
 }

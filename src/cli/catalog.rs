@@ -238,6 +238,6 @@ pub struct SignalRun {
 
 fn signal(id: &str) -> Result<&'static Definition, String> {
     let id = id.trim().to_lowercase();
-    let nearest = || crate::settings::nearest(&id, SIGNALS.iter().map(|signal| signal.id));
+    let nearest = || retro_batch::nearest(&id, SIGNALS.iter().map(|signal| signal.id));
     SIGNALS.iter().find(|signal| signal.id == id).ok_or_else(|| format!("did you mean {}?", nearest()))
 }

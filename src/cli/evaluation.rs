@@ -163,11 +163,18 @@ pub enum Format {
     Html,
 }
 
+impl Format {
+    pub fn of_file(path: &str) -> Self {
+        let extension = path.rsplit('.').next().unwrap_or_default();
+        Self::from_str(if extension == "xml" { "junit" } else { extension }, true).unwrap_or(Self::Text)
+    }
+}
+
 fn seed(text: &str) -> Result<u64, std::num::ParseIntError> {
     text.trim().parse()
 }
 
-fn amount(text: &str) -> Result<f64, &'static str> {
+pub(super) fn amount(text: &str) -> Result<f64, &'static str> {
     text.trim()
         .parse()
         .ok()

@@ -5,11 +5,13 @@ mod benchmark;
 pub mod catalog;
 mod environment;
 mod evaluation;
+pub mod jobs;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::OnceLock;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use benchmark::{Benchmark, Commits, Named, Stage, Strategy};
 pub use environment::EnvironmentFlags;
@@ -17,7 +19,7 @@ pub use evaluation::{Attempts, Compare, Evaluate, Format, GateFlags, Inspect, Pr
 
 /// Tells a team which coding agent works best on its own code
 #[derive(Parser)]
-#[command(version, max_term_width = 120)]
+#[command(version, max_term_width = 120, args_override_self = true)]
 #[command(
     after_help = "Example:\n  retro benchmark repo ~/src/app --base-image app-dev --agent oracle --agent mine.json"
 )]
@@ -28,7 +30,7 @@ pub struct Cli {
     pub command: Command,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Options of every command")]
 pub struct Global {
     /// The archive's folder [default: RETRO_ROOT, or ~/.local/share/retro/rollout-memory]
@@ -40,6 +42,9 @@ pub struct Global {
     /// Print the result as JSON
     #[arg(long, global = true, display_order = 102)]
     pub json: bool,
+    /// Do not narrate this run, whatever the settings say
+    #[arg(long, global = true, display_order = 103)]
+    pub no_retro: bool,
 }
 
 #[derive(Subcommand)]
@@ -51,21 +56,32 @@ pub enum Command {
     Archive(archive::Archive),
     #[command(flatten)]
     Catalog(catalog::Catalog),
-    /// See what is running and what ran
-    #[command(subcommand, after_help = "Example:\n  retro jobs status")]
-    Jobs(Jobs),
+    /// Run a batch, and see what ran, why, and how it went
+    #[command(subcommand, after_help = "Example:\n  retro jobs run night.toml --detach")]
+    Jobs(jobs::Jobs),
+    /// Measure, check and clean up the store and the images
+    #[command(subcommand, after_help = "Example:\n  retro cache gc --dry-run")]
+    Cache(jobs::Cache),
+    /// Serve runs, their live events and their retros over HTTP
+    #[command(after_help = "Example:\n  retro serve --port 7387")]
+    Serve(jobs::Serve),
     /// Check the engine, the disk, the archive and the hooks
     #[command(after_help = "Example:\n  retro doctor")]
     Doctor,
 }
 
-#[derive(Subcommand)]
-pub enum Jobs {
-    /// List live, finished and killed runs, newest first
-    #[command(after_help = "Example:\n  retro jobs status --limit 3")]
-    Status {
-        /// How many runs to list
-        #[arg(long, default_value_t = 20, value_name = "N")]
-        limit: u32,
-    },
+/// Such as `benchmark-taskset-run`.
+static COMMAND_NAME: OnceLock<String> = OnceLock::new();
+
+impl Cli {
+    pub fn read() -> Result<Self, clap::Error> {
+        let matches = Self::command().try_get_matches()?;
+        let names = std::iter::successors(matches.subcommand(), |(_, matches)| matches.subcommand());
+        COMMAND_NAME.get_or_init(|| Vec::from_iter(names.map(|(name, _)| name)).join("-"));
+        Self::from_arg_matches(&matches)
+    }
+}
+
+pub fn command_name() -> String {
+    COMMAND_NAME.get().cloned().unwrap_or_default()
 }

@@ -1,15 +1,13 @@
 //! `retro benchmark`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use jiff::{SignedDuration, Timestamp, TimestampRound, Unit};
-use retro_benchmark::{
-    self as benchmark, Build, BuildOptions, EnvironmentOptions, Record, RunOptions, SelectOptions, Selection, Taskset,
-};
+use retro_benchmark::{self as benchmark, Build, BuildOptions, Record, RunOptions, SelectOptions, Selection, Taskset};
 use retro_containers::Engine;
 use retro_orchestrator::Plan;
-use retro_store::Store;
+use retro_store::{Lease, Store};
 use retro_tasksets::count;
 use retro_tasksets::git::Repo;
 use retro_tasksets::mining::{self, Gates, Sampling};
@@ -27,6 +25,8 @@ pub struct Context<'a> {
     pub global: &'a Global,
     pub settings: Settings,
     pub store: Store,
+    /// An agent's files are stored before its run begins.
+    _lease: Option<Lease>,
 }
 
 pub async fn run(global: &Global, command: Benchmark) -> Result<Exit> {
@@ -39,9 +39,8 @@ pub async fn run(global: &Global, command: Benchmark) -> Result<Exit> {
             let run = (!agents.is_empty()).then(|| context.run_options(&agents, None, attempts)).transpose()?;
             // The one repository may fill the limit.
             commits.max_per_repo = commits.max_per_repo.or(commits.limit);
-            let environment = environment::options(environment, [&*repo.root].into_iter())?;
-            let select = select_options(vec![repo], commits, environment.clone())?;
-            context.repo(&taskset, &select, context.build_options(environment)?, run.as_ref()).await
+            let select = select_options(&[path], commits, environment)?;
+            context.repo(&taskset, &select, context.build_options(select.environment.clone())?, run.as_ref()).await
         }
     }
 }
@@ -49,7 +48,12 @@ pub async fn run(global: &Global, command: Benchmark) -> Result<Exit> {
 impl<'a> Context<'a> {
     fn open(global: &'a Global, project: &Path) -> Result<Self> {
         let settings = Settings::load(global, project)?;
-        Ok(Self { global, store: Store::open(&settings.root)?, settings })
+        let store = Store::open(&settings.root)?;
+        Ok(Self { _lease: Some(store.lease()?), ..Self::new(global, store, settings) })
+    }
+
+    pub fn new(global: &'a Global, store: Store, settings: Settings) -> Self {
+        Self { global, settings, store, _lease: None }
     }
 
     async fn repo(
@@ -96,9 +100,7 @@ impl<'a> Context<'a> {
         match stage {
             Stage::Select { taskset, sources: _, repos, environment, commits } => {
                 let taskset = Taskset::named(&self.store, &taskset.name)?;
-                let repos: Vec<_> = repos.iter().map(|path| Repo::discover(path)).collect::<Result<_>>()?;
-                let environment = environment::options(environment, repos.iter().map(|repo| &*repo.root))?;
-                let options = select_options(repos, commits, environment)?;
+                let options = select_options(&repos, commits, environment)?;
                 let selection = self
                     .session()?
                     .run(async |plan, engine| benchmark::select(plan, engine, &taskset, &options).await)
@@ -206,7 +208,9 @@ impl<'a> Context<'a> {
     }
 }
 
-fn select_options(repos: Vec<Repo>, commits: Commits, environment: EnvironmentOptions) -> Result<SelectOptions> {
+pub fn select_options(repos: &[PathBuf], commits: Commits, environment: EnvironmentFlags) -> Result<SelectOptions> {
+    let repos: Vec<_> = repos.iter().map(|path| Repo::discover(path)).collect::<Result<_>>()?;
+    let environment = environment::options(environment, repos.iter().map(|repo| &*repo.root))?;
     // Whole hours, so that a scan stays cached between runs.
     let this_hour = Timestamp::now().round(TimestampRound::new().smallest(Unit::Hour).mode(jiff::RoundMode::Floor))?;
     let days_ago = |days| this_hour.checked_sub(SignedDuration::from_hours(24 * i64::from(days))).ok();

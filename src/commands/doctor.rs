@@ -9,7 +9,7 @@ use retro_archive::import::last_sync;
 use retro_archive::repo_state::{self, RECENT_DAYS};
 use retro_archive::{Layout, catalog};
 use retro_containers::{Engine, EngineInfo, configured_endpoint};
-use retro_orchestrator::check_ledger;
+use retro_orchestrator::history::History;
 use retro_reports::Table;
 use retro_store::Store;
 use retro_tasksets::count;
@@ -128,8 +128,8 @@ fn disk(root: &Path) -> Result<String> {
 
 async fn archive(settings: &Settings) -> Result<String> {
     let store = Store::open(&settings.root)?;
-    check_ledger(store.root())?;
-    let finding = store.root().display().to_string();
+    let mended = if History::open(store.root())?.check()? { "" } else { "; its ledger was damaged, and is rebuilt" };
+    let finding = format!("{}{mended}", store.root().display());
     Ok(match Session::open(&store, settings)?.reap().await {
         Ok(reaped @ 1..) => format!("{finding}; removed {} of killed runs", count(reaped, "container")),
         _ => finding,

@@ -44,7 +44,13 @@ impl Context<'_> {
             "--build-network-name gives no network by itself\nhint: add --build-network-allowlist with the hosts that it lets through"
         );
         let (mirrors, upstream) = (settings::mirrors(), settings::proxies());
-        Ok(BuildOptions { environment, mirrors, upstream, limits: self.settings.limits })
+        Ok(BuildOptions {
+            environment,
+            mirrors,
+            upstream,
+            limits: self.settings.limits,
+            keep_images: self.settings.keep_images,
+        })
     }
 
     /// Offers the hosts that installs were refused. Returns whether they were added to `options`.

@@ -1,7 +1,7 @@
 //! `taskset run`, `report`, `compare` and `attempt`.
 
 use anyhow::{Result, bail};
-use retro_agents::{Agent, Prices};
+use retro_agents::Agent;
 use retro_benchmark::{
     self as benchmark, Budgets, Build, Dimension, Gate, Halt, Lineup, Record, Results, RunOptions, Taskset, Terms,
 };
@@ -44,6 +44,7 @@ impl Context<'_> {
             let (build, slots) = (Build::active(&taskset)?, self.settings.jobs);
             let forecast = self
                 .session()?
+                .unnarrated()
                 .run(async |plan, _| benchmark::forecast(plan, &taskset, &build, &options, slots).await)
                 .await?;
             return self.print(&forecast, || views::forecast(&forecast)).map(|()| Exit::Done);
@@ -96,8 +97,16 @@ impl Context<'_> {
     }
 
     fn options_for(&self, lineup: Lineup) -> RunOptions {
-        let prices = Prices::with_overrides(self.settings.prices.clone());
-        RunOptions { lineup, host: settings::host(), prices, max_cost: None, resample: false, budgets: Budgets::new() }
+        let (host, prices) = (settings::host(), self.settings.prices());
+        RunOptions {
+            lineup,
+            host,
+            prices,
+            max_cost: None,
+            outer_account: None,
+            resample: false,
+            budgets: Budgets::new(),
+        }
     }
 
     async fn make_attempts(&self, taskset: &Taskset, options: &RunOptions) -> Result<Results> {
@@ -110,9 +119,7 @@ impl Context<'_> {
         match format {
             Format::Text => output::print(text(results)),
             Format::Json => output::print_json(&results.versioned()),
-            Format::Markdown => output::print(markdown(results)?),
-            Format::Junit => output::print(junit(results)?),
-            Format::Html => output::print(html(results)?),
+            _ => output::print(renderer(format)(results)?),
         }?;
         // Such output goes to a file, and the log must still say why the step failed.
         results.rulings().filter(|_| !matches!(format, Format::Text)).for_each(|ruling| output::note(&ruling.reason));
@@ -144,12 +151,22 @@ impl Context<'_> {
     }
 }
 
+pub fn renderer(format: Format) -> fn(&Results) -> Result<String> {
+    match format {
+        Format::Text => |results| Ok(output::inert(&views::results(results))),
+        Format::Json => |results| Ok(serde_json::to_string_pretty(&results.versioned())?),
+        Format::Markdown => |results| Ok(output::inert(&markdown(results)?)),
+        Format::Junit => |results| Ok(output::inert(&junit(results)?)),
+        Format::Html => |results| Ok(output::inert(&html(results)?)),
+    }
+}
+
 impl GateFlags {
     fn is_asked_for(&self) -> bool {
         self.baseline.is_some() || self.max_regression.or(self.min_coverage).is_some() || self.strict
     }
 
-    fn gate(&self) -> Gate {
+    pub fn gate(&self) -> Gate {
         Gate {
             max_regression: self.max_regression.unwrap_or(0.0),
             min_coverage: self.min_coverage.unwrap_or(USUAL_COVERAGE),
@@ -159,7 +176,7 @@ impl GateFlags {
 }
 
 impl Presentation {
-    fn budgets(&self) -> Budgets {
+    pub fn budgets(&self) -> Budgets {
         let costs = self.cost_budget.iter().map(|dollars| (Dimension::CostUsd, *dollars));
         let tokens = self.token_budget.iter().map(|tokens| (Dimension::Tokens, *tokens));
         costs

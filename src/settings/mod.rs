@@ -1,5 +1,6 @@
 //! Settings, in rising precedence: the user's file, the project's file, the environment, flags.
 
+mod shared_cache;
 mod user_file;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -11,34 +12,57 @@ use std::{env, fs, thread};
 use anyhow::{Context, Result, anyhow, bail};
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
-use retro_agents::{Host, Price};
+use retro_agents::llm::Choice;
+use retro_agents::{Host, Price, Prices};
+use retro_archive::Preferences;
 use retro_archive::catalog::Policy;
+use retro_batch::nearest;
 use retro_containers::{AllowedHost, Limits};
+use retro_reports::runs::Narrator;
 use retro_tasksets::environment::Mirrors;
 use serde::Deserialize;
 
+use self::shared_cache::Sharing;
 use self::user_file::{TAKEN_OVER, UserFile};
 use crate::cli::Global;
 use crate::output;
 
 const USER_FILE: &str = "config.toml";
 const PROJECT_FILE: &str = ".retro/project.toml";
-const PROJECT_KEYS: [&str; 6] =
-    ["_version", "base_image", "sandbox", "sandbox.cpus", "sandbox.memory_mb", "sandbox.processes"];
+const PROJECT_KEYS: [&str; 7] = [
+    "_version",
+    "base_image",
+    "run.execution.retros",
+    "sandbox",
+    "sandbox.cpus",
+    "sandbox.memory_mb",
+    "sandbox.processes",
+];
 const ALLOWLIST: &str = "build_network_allowlist";
 /// A repository that one has only cloned must not decide these.
-const USER_KEYS: [&str; 13] = [
+const USER_KEYS: [&str; 24] = [
     "archive_root",
     ALLOWLIST,
     "disabled_rules",
     "exclude_tags",
     "jobs",
+    "keep_images",
+    "llm",
+    "llm.model",
+    "llm.provider",
     "prices",
     "projects",
     "projects.aliases",
     "projects.names",
     "projects.paths",
     "rules",
+    "shared_cache",
+    "shared_cache.endpoint",
+    "shared_cache.include",
+    "shared_cache.read",
+    "shared_cache.region",
+    "shared_cache.url",
+    "shared_cache.write",
     "sync_interval_seconds",
     TAKEN_OVER,
 ];
@@ -50,11 +74,16 @@ pub struct Settings {
     pub jobs: NonZeroUsize,
     pub base_image: Option<String>,
     pub limits: Limits,
-    pub prices: BTreeMap<String, Price>,
+    prices: BTreeMap<String, Price>,
     pub allowlist: BTreeSet<AllowedHost>,
     pub policy: Policy,
     pub sync_interval_seconds: u64,
     pub user_file: UserFile,
+    pub keep_images: bool,
+    pub sharing: Sharing,
+    /// Whether batches and benchmark commands end with a narration.
+    pub narrates: bool,
+    llm: Choice,
 }
 
 #[derive(Default, Deserialize)]
@@ -68,8 +97,23 @@ struct File {
     prices: BTreeMap<String, Price>,
     sync_interval_seconds: Option<u64>,
     took_over: Option<String>,
+    keep_images: Option<bool>,
+    shared_cache: Sharing,
+    llm: Choice,
+    run: Run,
     #[serde(flatten)]
     policy: Policy,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Run {
+    execution: Execution,
+}
+
+#[derive(Default, Deserialize)]
+struct Execution {
+    retros: Option<bool>,
 }
 
 #[derive(Default, Deserialize)]
@@ -94,10 +138,11 @@ impl Folders {
     }
 
     fn root(&self, configured: Option<PathBuf>) -> PathBuf {
-        configured.map_or(self.data.join("rollout-memory"), |root| match root.strip_prefix("~") {
-            Ok(below_home) => self.home.join(below_home),
-            Err(_) => self.config.join(root),
-        })
+        configured.map_or(self.data.join("rollout-memory"), |root| self.named_in_config(root))
+    }
+
+    fn named_in_config(&self, path: PathBuf) -> PathBuf {
+        path.strip_prefix("~").map_or_else(|_| self.config.join(&path), |below_home| self.home.join(below_home))
     }
 
     /// The settings of the Python `retro`.
@@ -154,6 +199,10 @@ impl Settings {
             policy: user.policy,
             sync_interval_seconds: user.sync_interval_seconds.unwrap_or(900).max(60),
             user_file,
+            keep_images: user.keep_images.unwrap_or(true),
+            sharing: user.shared_cache,
+            narrates: !flags.no_retro && project.run.execution.retros.or(user.run.execution.retros).unwrap_or(false),
+            llm: user.llm,
         })
     }
 
@@ -164,6 +213,21 @@ impl Settings {
             let keys: toml::Table = fs::read_to_string(folders.config.join(USER_FILE)).unwrap_or_default().parse()?;
             Ok(folders.root(keys.get("archive_root").and_then(|root| root.as_str().map(PathBuf::from))))
         })
+    }
+
+    pub fn prices(&self) -> Prices {
+        Prices::with_overrides(self.prices.clone())
+    }
+
+    pub fn preferences(&self) -> Result<Preferences> {
+        let (policy, file, machine) = (self.policy.clone(), self.user_file.path.display(), host());
+        policy.check().map_err(|error| anyhow!("cannot use {file}: {error:#}\nhint: correct that file"))?;
+        let temp_folder = machine.variable("TMPDIR").map(Into::into);
+        Ok(Preferences { prices: self.prices().into(), policy, home: machine.home(), temp_folder })
+    }
+
+    pub fn narrator(&self) -> Narrator {
+        Narrator { host: host(), choice: self.llm.clone(), prices: self.prices(), account: None }
     }
 
     pub fn remember_hosts(&self, hosts: &BTreeSet<AllowedHost>) -> Result<()> {
@@ -190,10 +254,7 @@ impl File {
         };
         let table: toml::Table = toml::from_str(&text).map_err(|error| unreadable(&error))?;
         let known = [&PROJECT_KEYS, further_keys].concat();
-        let nested = table.iter().filter(|(name, _)| *name != "prices").flat_map(|(name, value)| {
-            value.as_table().into_iter().flat_map(toml::Table::keys).map(move |key| format!("{name}.{key}"))
-        });
-        if let Some(key) = table.keys().cloned().chain(nested).find(|key| !known.contains(&key.as_str())) {
+        if let Some(key) = unknown_key(&table, "", &known) {
             if USER_KEYS.contains(&key.as_str()) {
                 bail!("{} cannot set {key}\nhint: move it to your own config.toml", path.display());
             }
@@ -203,9 +264,15 @@ impl File {
     }
 }
 
-pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> &'a str {
-    let likeness = |known: &&str| (strsim::sorensen_dice(known, &word.to_lowercase()) * 1e3) as u32;
-    known.into_iter().max_by_key(likeness).unwrap_or_default()
+/// As `table.key`. A table is looked into only if some of its keys are `known`.
+fn unknown_key(table: &toml::Table, prefix: &str, known: &[&str]) -> Option<String> {
+    table.iter().find_map(|(key, value)| {
+        let (key, inside) = (format!("{prefix}{key}"), format!("{prefix}{key}."));
+        match value.as_table() {
+            Some(table) if known.iter().any(|known| known.starts_with(&inside)) => unknown_key(table, &inside, known),
+            _ => (!known.contains(&&*key)).then_some(key),
+        }
+    })
 }
 
 pub fn log_folder() -> PathBuf {

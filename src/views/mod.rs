@@ -1,6 +1,8 @@
 //! Results as text for people.
 
 pub mod archive;
+pub mod batch;
+pub mod cache;
 pub mod capture;
 pub mod catalog;
 mod checks;
@@ -10,7 +12,7 @@ mod funnel;
 mod inspection;
 mod overview;
 mod results;
-mod runs;
+pub mod runs;
 pub mod signals;
 
 use jiff::Timestamp;
@@ -23,10 +25,13 @@ pub use funnel::Funnel;
 pub use inspection::inspection;
 pub use overview::overview;
 pub use results::{comparison, results};
-pub use runs::runs;
 
 pub fn local_time(at: Timestamp) -> String {
     TimeZone::system().to_datetime(at).strftime("%Y-%m-%d %H:%M").to_string()
+}
+
+pub fn local_time_of_day(at: Timestamp) -> String {
+    TimeZone::system().to_datetime(at).strftime("%H:%M:%S").to_string()
 }
 
 /// With a blank line between them, and without the empty ones.

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use retro_test_support::*;
 use serde_json::{Value, json};
@@ -14,25 +14,6 @@ fn main() {
     streams(500, Duration::from_millis(10));
     streams(5000, Duration::from_millis(1));
     reports();
-}
-
-fn timed(work: impl FnOnce()) -> f64 {
-    let started = Instant::now();
-    work();
-    started.elapsed().as_secs_f64()
-}
-
-fn median(mut values: Vec<f64>) -> f64 {
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
-}
-
-/// The two take turns, after one round that is not counted.
-fn side_by_side(what: &str, round: impl FnMut(usize) -> (f64, f64)) {
-    let rounds: Vec<_> = (0..=ROUNDS).map(round).collect();
-    let (ours, theirs) = rounds.into_iter().skip(1).unzip();
-    let (ours, theirs) = (median(ours), median(theirs));
-    println!("{what}: {ours:.2} s against {theirs:.2} s, ratio {:.3}", ours / theirs);
 }
 
 fn bare(world: &World, network: &str) -> Command {
@@ -73,7 +54,7 @@ fn attempts() {
     let libraries = succeed(Command::new("cc").arg("-print-file-name=libstdc++.so.6"));
     let libraries = fs::canonicalize(libraries.trim()).unwrap();
     for (cli, command) in commands {
-        side_by_side(&format!("an attempt by {cli}"), |seed| {
+        side_by_side(&format!("an attempt by {cli}"), ROUNDS, |seed| {
             let ours = timed(|| assert_has(&world.run(&format!("--agent {cli} --seeds {seed}")).ok().stderr, "score/"));
             let script = format!(
                 "cp -r /base /w && cd /w && git checkout -q HEAD^ && PATH=/clis/bin:$PATH && \
@@ -106,7 +87,7 @@ print(time.perf_counter() - started, {(status, hashlib.sha256(body).hexdigest())
     world.connect(&model);
     let agent = world.caller("reader", &["gpt-5.4"], program);
     let definition: Value = serde_json::from_str(&world.read("reader.json")).unwrap();
-    side_by_side(&format!("32 streams of {events} events, {pause:?} apart"), |_| {
+    side_by_side(&format!("32 streams of {events} events, {pause:?} apart"), ROUNDS, |_| {
         world.run(&format!("{agent} --resample")).ok();
         let mut direct = bare(&world, "host");
         direct

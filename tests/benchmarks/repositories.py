@@ -36,14 +36,14 @@ class Bench:
     def retro(self, *arguments: str | Path) -> tuple[Any, float]:
         env = {name: value for name, value in os.environ.items() if name.startswith(("DOCKER_", "SSL_CERT_"))}
         started = time.perf_counter()
-        command = (self.options.retro, "benchmark", *arguments, "--json", "--root", self.archive)
+        command = (self.options.retro, *arguments, "--json", "--root", self.archive)
         printed = output(*command, env={**env, "HOME": str(self.scratch)})
         return json.loads(printed or "{}"), time.perf_counter() - started
 
     def build(self, name: str, repo: Path, commits: int) -> tuple[Any, float]:
         allowed = ["--build-network-allowlist", self.options.allowlist] if self.options.allowlist else []
         flags = ["--name", name, "--base-image", self.options.image, "--commit-scan", str(commits), *allowed]
-        shown, seconds = self.retro("repo", repo, *flags)
+        shown, seconds = self.retro("benchmark", "repo", repo, *flags)
         return shown.get("taskset", {"tasks": [], "rejections": []}), seconds
 
     def report(self) -> None:
@@ -53,11 +53,12 @@ class Bench:
         print(f"{self.repo.name} at {head}: {len(tasks)} tasks in {seconds:.0f} s; {dict(codes.most_common())}")
         if not tasks:
             return
-        size = int(output("du", "-sk", self.archive).split()[0]) / 1000 / len(tasks)
+        copies = self.retro("cache", "stats")[0]["data"].get("image copies", {"bytes": 0})["bytes"] / 1e6
+        size = (int(output("du", "-sk", self.archive).split()[0]) / 1000 - copies) / len(tasks)
         flagged, images = sum(bool(task["flags"]) for task in tasks), len({task["image"] for task in tasks})
         print(f"  {len(tasks) + sum(codes[it] for it in TRIED)} tried, {flagged} flagged, {images} images", end=", ")
-        print(f"{size:.2f} MB a task")
-        results, _ = self.retro("taskset", "run", "--name", "repo", "--agent", "oracle", "--agent", "noop")
+        print(f"{size:.2f} MB a task, and {copies:.0f} MB for copies of images")
+        results, _ = self.retro("benchmark", "taskset", "run", "--name", "repo", "--agent", "oracle", "--agent", "noop")
         for agent in results["agents"]:
             print(f"  {agent['agent_id']}: {agent['benchmark_score']} on {agent['scored_attempts']}/{len(tasks)}")
         if tasks[0]["runner"] in WARM_COMMANDS:
@@ -69,7 +70,7 @@ class Bench:
         output("git", "clone", "-q", self.repo, clone)
         output("git", "-C", clone, "checkout", "-q", task["outcome_sha"])
         self.build("alone", clone, 1)
-        run = ("taskset", "run", "--name", "alone", "--agent", "oracle", "--seeds")
+        run = ("benchmark", "taskset", "run", "--name", "alone", "--agent", "oracle", "--seeds")
         ours = statistics.median(self.retro(*run, str(time.time_ns()))[1] for _ in range(ROUNDS))
 
         test = f"{WARM_COMMANDS[task['runner']]} >/dev/null 2>&1"

@@ -109,8 +109,6 @@ fn tasks_and_attempts_survive_the_loss_of_the_ledger() {
     let world = World::with_task();
     world.assert_scores(&[("honest", SOLVE, 1.0)]);
     world.write("archive/store/ledger.sqlite", "not a database, but long enough to be read as one");
-    world.build().fails("ledger.sqlite", "remove that file");
-    fs::remove_file(world.path("archive/store/ledger.sqlite")).unwrap();
     assert_eq!(world.build().ok().finished_jobs(), [""; 0]);
     assert_eq!(world.assert_scores(&[("honest", SOLVE, 1.0)]).finished_jobs(), [""; 0]);
 }

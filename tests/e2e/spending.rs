@@ -3,18 +3,10 @@
 use retro_test_support::*;
 use serde_json::{Value, json};
 
-/// Each reply costs $1: it has 1,000 cached tokens, and the others are free.
-fn dollar_a_reply(world: &World) -> Model {
-    let model = Model::start(|_| Reply::Says("Hello.".into()));
-    world.connect(&model);
-    world.write("home/.config/retro/config.toml", "[prices.own]\ninput = 0\noutput = 0\ncache_read = 1000\n");
-    model
-}
-
 #[test]
 fn a_cap_leaves_all_agents_compared_on_the_same_tasks_and_makes_no_zero() {
     let world = World::with_tasks(3);
-    let model = dollar_a_reply(&world);
+    let model = world.dollar_a_reply();
     let program = "ask(); ask(); open(sys.stdin.read().split()[1], 'w')";
     let flags = format!(
         "{} {} -j1 --json",
@@ -45,7 +37,7 @@ fn a_cap_leaves_all_agents_compared_on_the_same_tasks_and_makes_no_zero() {
 #[test]
 fn an_attempt_at_its_own_cap_is_scored_as_it_stands() {
     let world = World::with_task();
-    let model = dollar_a_reply(&world);
+    let model = world.dollar_a_reply();
     let (early, late) = (
         world.caller("early", &["own"], "solve()\nwhile True: ask()"),
         world.caller("late", &["own"], "while True: ask()"),
@@ -73,7 +65,7 @@ fn an_unknown_price_is_refused_under_a_cap_and_is_otherwise_unknown() {
     let ran = world.run(&agent).ok();
     assert!(ran.stdout.contains("unknown") && !ran.stdout.contains('$'), "{}", ran.stdout);
 
-    dollar_a_reply(&world);
+    world.dollar_a_reply();
     assert_eq!(world.run(&format!("{agent} --json")).json()["agents"][0]["resources"]["cost_usd_total"], 1.0);
     world.write(".retro/project.toml", "[prices.own]\ninput = 0\noutput = 0\n");
     world.run(&agent).fails("cannot set prices", "your own config.toml");
@@ -82,7 +74,7 @@ fn an_unknown_price_is_refused_under_a_cap_and_is_otherwise_unknown() {
 #[test]
 fn a_dry_run_does_nothing_and_forecasts_from_history() {
     let world = World::with_task();
-    let model = dollar_a_reply(&world);
+    let model = world.dollar_a_reply();
     let agent = world.caller("mine", &["own"], "ask(); ask()");
     assert_has(&world.run(&format!("{agent} --dry-run")).ok().stdout, "a guess");
     world.retro("benchmark taskset report --name calc").fails("has no evaluation", "taskset run");
@@ -98,7 +90,7 @@ fn a_dry_run_does_nothing_and_forecasts_from_history() {
 #[test]
 fn resampling_keeps_the_old_attempts_and_continues_if_it_is_cut_short() {
     let world = World::with_task();
-    let model = dollar_a_reply(&world);
+    let model = world.dollar_a_reply();
     let flags = format!("{} --seeds 0,1 -j1 --json", world.caller("mine", &["own"], "print(ask())"));
     let run = |more: &str| {
         (text(&world.run(&format!("{flags} {more}")).json()["eval_id"]).to_owned(), model.requests().len())

@@ -85,9 +85,11 @@ fn with_no_allowlist_nothing_is_reached_and_the_flag_is_printed() {
 
     let image = sound_tasks(&world, &UV, &registry.allowed())[0]["image"].clone();
     assert_eq!(world.retro(&build).ok().finished_jobs(), [""; 0]);
-    // A layer that the engine has lost is made again.
-    docker(&["rmi", "--force", text(&image)]);
-    sound_tasks(&world, &UV, &registry.allowed());
+    // A layer that the engine has lost is made again only if its copy is gone too.
+    world.remove_task_image();
+    assert_eq!(world.retro(&build).ok().finished_jobs(), [""; 0]);
+    std::fs::remove_dir_all(world.path("archive/store/images")).unwrap();
+    assert_ne!(sound_tasks(&world, &UV, &registry.allowed())[0]["image"], image);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Blame {
+pub(crate) enum Blame {
     /// The request was at fault: too long, malformed, or against the provider's rules.
     Agent,
     /// The key, the credit or the model's name. Trying again will not help.
@@ -16,7 +16,7 @@ pub(super) enum Blame {
 const SPENT: [&str; 2] = ["Your credit balance is too low", "You have reached your specified"];
 
 /// `status` is 200 for an error in mid-stream. `has_worked` says whether this model has answered before.
-pub(super) fn blame(status: u16, error: &Value, has_worked: bool) -> Blame {
+pub(crate) fn blame(status: u16, error: &Value, has_worked: bool) -> Blame {
     let message = message(error);
     let is =
         |names: &[&str]| ["type", "code"].iter().any(|key| error[key].as_str().is_some_and(|it| names.contains(&it)));
@@ -35,7 +35,7 @@ pub(super) fn blame(status: u16, error: &Value, has_worked: bool) -> Blame {
     }
 }
 
-pub(super) fn message(error: &Value) -> &str {
+pub(crate) fn message(error: &Value) -> &str {
     error["message"].as_str().or(error.as_str()).unwrap_or_default()
 }
 

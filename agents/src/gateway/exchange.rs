@@ -235,10 +235,12 @@ impl Exchange {
         let meter = self.meter.as_ref().filter(|_| self.wire != Wire::CountTokens);
         let call = meter.map(|meter| Call { model: self.model.clone(), usage: meter.usage() });
         let call = call.filter(|call| is_whole || call.usage.is_some());
-        let cost = self.shared.allowance.budget.settle(call.as_ref());
+        let budget = &self.shared.allowance.budget;
+        let cost = call.as_ref().and_then(|call| call.cost(&budget.prices));
+        budget.settle(call.as_ref().zip(cost));
         let mut log = self.shared.log();
         log.in_flight.remove(&self.id);
-        log.spent += cost;
+        log.spent += cost.unwrap_or(0.0);
         log.traffic.unmetered += u32::from(meter.is_some() && call.is_none());
         log.traffic.calls.extend(call);
         if let Some(tool) = meter.and_then(|meter| meter.hosted_tool.clone()) {
@@ -257,7 +259,7 @@ impl Drop for Exchange {
 
 impl Shared {
     fn is_capped(&self) -> bool {
-        self.allowance.max_cost.or(self.allowance.budget.cap).is_some()
+        self.allowance.max_cost.is_some() || self.allowance.budget.is_capped()
     }
 }
 

@@ -8,7 +8,7 @@ use crate::Usage;
 /// No event or unstreamed reply is as large.
 const LARGEST_EVENT: usize = 64 << 20;
 
-pub(super) struct Meter {
+pub(crate) struct Meter {
     wire: Wire,
     is_stream: bool,
     unread: Vec<u8>,
@@ -33,6 +33,13 @@ impl Meter {
             error: None,
             hosted_tool: None,
         }
+    }
+
+    /// Of a reply that was not streamed.
+    pub fn usage_of(wire: Wire, reply: &Value) -> Option<Usage> {
+        let mut meter = Self::new(wire, false);
+        meter.read(reply);
+        meter.usage
     }
 
     pub fn feed(&mut self, bytes: &[u8]) {

@@ -5,7 +5,6 @@
 //! last word, as the gateway heard it, was an error that the agent did not cause.
 
 mod blame;
-mod budget;
 mod endpoint;
 mod exchange;
 mod meter;
@@ -26,10 +25,12 @@ use tokio::sync::mpsc;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tokio_util::task::TaskTracker;
 
-use crate::{Prices, Usage};
-pub use budget::{Budget, Journal};
+use crate::{Budget, Prices, Usage};
+pub(crate) use blame::{Blame, blame, message};
 pub use endpoint::{Endpoint, Provider};
 pub(crate) use endpoint::{PLACEHOLDER_KEY, Variables};
+pub(crate) use meter::Meter;
+pub(crate) use policy::Wire;
 
 /// How long replies that are under way may take to report their usage, once the agent is gone.
 const GRACE: Duration = Duration::from_secs(3);

@@ -27,7 +27,7 @@ const HOSTED_OPTIONS: [&str; 7] =
 const OPAQUE: [&str; 5] = ["arguments", "format", "input_schema", "parameters", "response_format"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Wire {
+pub(crate) enum Wire {
     Messages,
     Responses,
     Chat,

@@ -11,7 +11,7 @@ use retro_store::At;
 use serde::{Deserialize, Serialize};
 
 /// The folders that hold sessions, or what was derived from them, here or in upstream's archive.
-const FOLDERS: [&str; 14] = [
+const FOLDERS: [&str; 15] = [
     "benchmarks",
     "capture",
     "catalog",
@@ -22,6 +22,7 @@ const FOLDERS: [&str; 14] = [
     "raw",
     "raw-revisions",
     "rendered",
+    "runs",
     "signals",
     "store",
     "sync",

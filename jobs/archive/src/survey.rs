@@ -46,7 +46,7 @@ impl Sessions {
         self.digests.len()
     }
 
-    pub(crate) fn digest(&self) -> Digest {
+    pub fn digest(&self) -> Digest {
         let parts =
             self.digests.iter().flat_map(|(key, it)| [key.host().as_bytes(), key.id().as_bytes(), it.as_bytes()]);
         Digest::of(Vec::from_iter(parts).concat())

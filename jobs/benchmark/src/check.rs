@@ -6,7 +6,7 @@ use anyhow::Result;
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
 use retro_containers::Engine;
-use retro_orchestrator::{Cost, Failure, Job, Plan, Spec};
+use retro_orchestrator::{Audience, Cost, Failure, Job, Plan, Spec};
 use retro_store::{Changes, Digest, Store};
 use retro_tasksets::fairness::{Doubt, Flag, Mutant, mutants};
 use retro_tasksets::{Grade, Scorer, Task, some_of};
@@ -137,5 +137,9 @@ impl Job for Regrade {
 
     fn cost(&self) -> Cost {
         IN_CONTAINER
+    }
+
+    fn audience(&self) -> Audience {
+        Audience::Team
     }
 }

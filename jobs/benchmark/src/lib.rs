@@ -25,6 +25,7 @@ mod run;
 mod select;
 mod show;
 mod taskset;
+mod vault;
 
 pub use attempt::{Attempt, AttemptStatus};
 pub use build::{Build, BuildOptions, EnvironmentOptions, build};
@@ -41,6 +42,7 @@ pub use run::{AgentForecast, Basis, Forecast, Halt, Lineup, RunOptions, forecast
 pub use select::{SelectOptions, Selection, select};
 pub use show::{Overview, TaskOverview, show};
 pub use taskset::{Record, Taskset};
+pub use vault::Vault;
 
 use retro_orchestrator::Cost;
 

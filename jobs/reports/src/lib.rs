@@ -1,8 +1,11 @@
 //! Results as tables and documents. A table is built once, for the terminal, Markdown and HTML alike.
 
+mod answer;
 pub mod benchmark;
 pub mod extract;
 pub mod figures;
+pub mod runs;
+pub mod serve;
 mod templates;
 
 use serde::Serialize;

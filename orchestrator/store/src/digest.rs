@@ -12,8 +12,18 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    pub fn from_bytes(bytes: [u8; 32]) -> Self {
+        Self(bytes)
+    }
+
+    /// Every run of exactly 64 hexadecimal digits in `text`.
+    pub fn all_in(text: &[u8]) -> impl Iterator<Item = Self> {
+        let words = text.split(|byte| !byte.is_ascii_hexdigit()).filter(|word| word.len() == 64);
+        words.filter_map(|word| hex::FromHex::from_hex(word).ok().map(Self))
+    }
+
     pub fn of_reader(mut reader: impl io::Read) -> io::Result<Self> {
-        let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 256 << 10]);
+        let (mut hasher, mut buffer) = (Sha256::new(), [0; 32 << 10]);
         while let length @ 1.. = reader.read(&mut buffer)? {
             hasher.update(&buffer[..length]);
         }
@@ -38,7 +48,9 @@ impl Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&hex::encode(self.0))
+        let mut digits = [0; 64];
+        hex::encode_to_slice(self.0, &mut digits).expect("it has room");
+        f.write_str(str::from_utf8(&digits).expect("they are digits"))
     }
 }
 

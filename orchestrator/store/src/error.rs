@@ -41,6 +41,9 @@ impl<T, E: Into<io::Error>> At<T> for Result<T, E> {
     fn at(self, path: impl AsRef<Path>) -> Result<T> {
         self.map_err(|cause| {
             let (path, cause) = (path.as_ref().to_owned(), cause.into());
+            if let Some(Error::Damaged(digest)) = cause.get_ref().and_then(|inner| inner.downcast_ref()) {
+                return Error::Damaged(*digest);
+            }
             match cause.kind() {
                 io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Error::DiskFull(path),
                 _ => Error::Io { path, cause },

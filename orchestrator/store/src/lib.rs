@@ -6,14 +6,18 @@
 
 mod digest;
 mod error;
+mod lease;
 mod objects;
 mod readable;
 mod staged;
+mod streams;
 mod tree;
 
 pub use digest::{Digest, canonical_json};
 pub use error::{At, Error, Result};
-pub use objects::{Object, Store};
+pub use lease::Lease;
+pub use objects::{Object, Store, spread_out};
 pub use readable::{Folder, read_json};
 pub use staged::{Staged, replace_users_file};
+pub use streams::{Incoming, Outgoing};
 pub use tree::{Changes, Entry, Kind, Tree, TreeId};

@@ -1,4 +1,4 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, DirBuilder, File};
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -10,8 +10,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tempfile::{NamedTempFile, TempDir};
 
-use crate::{At, Digest, Error, Result, Staged, TreeId, canonical_json};
+use crate::{At, Digest, Error, Lease, Result, Staged, TreeId, canonical_json};
 
+const OBJECTS: &str = "store/objects";
 /// No write takes this long, so an older staged file belongs to a process that was killed.
 const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
@@ -69,18 +70,32 @@ impl Store {
             .map_err(|cause| Error::Unreadable { path: self.path(digest), cause: cause.to_string() })
     }
 
+    pub fn has(&self, digest: Digest) -> bool {
+        self.path(digest).exists()
+    }
+
+    /// Every object, with the space that it takes.
+    pub fn sizes(&self) -> Result<HashMap<Digest, u64>> {
+        let size = |(digest, file): (Digest, fs::DirEntry)| Some((digest, file.metadata().ok()?.len()));
+        Ok(spread_out(&self.root.join(OBJECTS))?.into_iter().filter_map(size).collect())
+    }
+
+    pub fn remove(&self, digest: Digest, _sole: &Lease) -> Result<()> {
+        fs::remove_file(self.path(digest)).at(self.path(digest))
+    }
+
     /// Checks that `objects` exist, without reading their contents.
     pub fn require(&self, objects: &[Object]) -> Result<()> {
         let tops = objects.iter().map(|object| match *object {
             Object::Blob(digest) | Object::Tree(TreeId(digest)) => digest,
         });
-        let missing = tops.into_iter().find(|digest| !self.path(*digest).exists());
+        let missing = tops.into_iter().find(|digest| !self.has(*digest));
         missing.map_or(Ok(()), |digest| Err(Error::Damaged(digest)))
     }
 
     /// Reads all that `objects` hold and checks it against its digests.
     pub fn verify(&self, objects: &[Object]) -> Result<()> {
-        self.closure(objects)?.into_iter().try_for_each(|digest| self.get(digest).map(drop))
+        self.closure(objects)?.into_iter().try_for_each(|digest| self.check(digest))
     }
 
     /// Makes all that `objects` hold survive a power cut.
@@ -131,7 +146,8 @@ impl Store {
         }
     }
 
-    fn closure(&self, objects: &[Object]) -> Result<BTreeSet<Digest>> {
+    /// The digests of all that `objects` hold.
+    pub fn closure(&self, objects: &[Object]) -> Result<BTreeSet<Digest>> {
         let mut digests = BTreeSet::new();
         for object in objects {
             match *object {
@@ -148,14 +164,34 @@ impl Store {
         Ok(file)
     }
 
-    fn staging(&self) -> PathBuf {
+    pub(crate) fn staging(&self) -> PathBuf {
         self.root.join("store/staging")
     }
 
-    fn path(&self, digest: Digest) -> PathBuf {
+    pub(crate) fn path(&self, digest: Digest) -> PathBuf {
         let name = digest.to_string();
-        self.root.join("store/objects").join(&name[..2]).join(&name[2..])
+        self.root.join(format!("{OBJECTS}/{}/{}", &name[..2], &name[2..]))
     }
+}
+
+/// The files of a folder that names them `ab/cdef…` after their digests.
+pub fn spread_out(folder: &Path) -> Result<Vec<(Digest, fs::DirEntry)>> {
+    let mut files = Vec::new();
+    let subfolders = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(files),
+        read => read.at(folder)?,
+    };
+    for subfolder in subfolders {
+        let subfolder = subfolder.at(folder)?;
+        if subfolder.path().is_dir() {
+            for file in fs::read_dir(subfolder.path()).at(subfolder.path())? {
+                let file = file.at(subfolder.path())?;
+                let name = [subfolder.file_name().as_encoded_bytes(), file.file_name().as_encoded_bytes()].concat();
+                files.extend(Digest::all_in(&name).next().map(|digest| (digest, file)));
+            }
+        }
+    }
+    Ok(files)
 }
 
 fn sync(path: &Path) -> Result<()> {

@@ -17,8 +17,15 @@ impl Staged {
     }
 
     pub fn place(self, path: &Path) -> Result<()> {
-        create_parent(path)?;
-        self.0.persist(path).map(drop).at(path)
+        match self.0.persist(path) {
+            Err(failed) if failed.error.kind() == ErrorKind::NotFound => {
+                create_parent(path)?;
+                failed.file.persist(path)
+            }
+            placed => placed,
+        }
+        .map(drop)
+        .at(path)
     }
 
     /// Returns false if there is a file already.

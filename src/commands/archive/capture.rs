@@ -83,12 +83,12 @@ impl Context<'_> {
             Capture::Hooks(Hooks::Status(hosts)) => {
                 let mut states = hook_states(&self.machine, self.layout());
                 states.retain(|state| hosts.has(state.host));
-                return self.print(&states, |states| views::states(states));
+                return self.global.print(&states, |states| views::states(states));
             }
             Capture::Hooks(Hooks::Install(flags)) => self.edit_hooks(&flags, true)?,
             Capture::Hooks(Hooks::Uninstall(flags)) => self.edit_hooks(&flags, false)?,
         };
-        self.print(&changes, |changes| views::changes(changes))?;
+        self.global.print(&changes, |changes| views::changes(changes))?;
         Ok(conclude(&changes))
     }
 
@@ -100,7 +100,7 @@ impl Context<'_> {
         };
         let is_saved = state.save(&Store::open(&self.settings.root)?, &key, moment)?;
         let path = repo_state::path(self.layout(), &key, moment).display().to_string();
-        self.print(&json!({"key": key, "path": path, "saved": is_saved, "state": state}), |_| match is_saved {
+        self.global.print(&json!({"key": key, "path": path, "saved": is_saved, "state": state}), |_| match is_saved {
             true => format!("Recorded {} ({}) in {path}", state.head_sha, if state.clean { "clean" } else { "dirty" }),
             false => format!("Kept the start that {path} already has."),
         })

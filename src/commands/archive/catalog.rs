@@ -32,7 +32,7 @@ impl Context<'_> {
     pub(super) async fn sessions(&self, command: Sessions) -> Result<Exit> {
         let (session, op, value) = match command {
             Sessions::List { filter, limit } => return self.list_sessions(&filter.into(), limit).await,
-            Sessions::Show(session) => return self.print(&json!(self.record_of(&session).await?), fields),
+            Sessions::Show(session) => return self.global.print(&json!(self.record_of(&session).await?), fields),
             Sessions::Explain(session) => return self.explain(&self.record_of(&session).await?),
             Sessions::Tag(Tagged { session, tag }) => (session, Operation::Tag, Some(tag)),
             Sessions::Untag(Tagged { session, tag }) => (session, Operation::Untag, Some(tag)),
@@ -40,7 +40,7 @@ impl Context<'_> {
             Sessions::SetProject { session, project, .. } => (session, Operation::SetProject, project),
         };
         Annotation::append(self.layout(), self.key(&session.key)?, op, value.as_deref())?;
-        self.print(&self.record_of(&session).await?, views::standing)
+        self.global.print(&self.record_of(&session).await?, views::standing)
     }
 
     async fn list_sessions(&self, filter: &Filter, limit: usize) -> Result<Exit> {
@@ -48,7 +48,7 @@ impl Context<'_> {
         let mut records = newest_first(self.records().await?, filter);
         let all = records.len();
         records.truncate(if limit == 0 { all } else { limit });
-        self.print(&records, |records| views::sessions(records))?;
+        self.global.print(&records, |records| views::sessions(records))?;
         if records.len() < all {
             output::note(format!("These are the newest {limit} of {all}. For all of them, pass --limit 0."));
         }
@@ -69,7 +69,7 @@ impl Context<'_> {
             "tags": record.tags, "tag_sources": record.tag_sources, "markers": record.markers,
             "annotations": annotations, "project": record.project,
         });
-        self.print(&explanation, fields)
+        self.global.print(&explanation, fields)
     }
 
     pub(super) async fn analyze(&self, filter: cli::Filter, limit: usize) -> Result<Exit> {
@@ -78,6 +78,6 @@ impl Context<'_> {
         let filter = Filter { excluded: filter.excluded.or(Some(false)), ..filter };
         let survey = self.refresh(Refresh::default()).await?;
         let analysis = analyze(&survey, &newest_first(catalog::read(self.layout())?, &filter))?;
-        self.print(&analysis, |analysis| views::analysis(analysis, limit))
+        self.global.print(&analysis, |analysis| views::analysis(analysis, limit))
     }
 }

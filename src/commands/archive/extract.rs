@@ -59,7 +59,8 @@ impl Context<'_> {
         }
         summary["files"] = files.iter().map(|(path, _)| path.display().to_string()).collect();
         if self.global.json || summary["markdown"].is_string() {
-            self.print(&summary, |it| it["markdown"].as_str().unwrap_or_default().trim_end_matches('\n').into())?;
+            self.global
+                .print(&summary, |it| it["markdown"].as_str().unwrap_or_default().trim_end_matches('\n').into())?;
         }
         Ok(Exit::done_if(extract.unreadable_folders.is_empty()))
     }

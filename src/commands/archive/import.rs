@@ -53,7 +53,8 @@ impl Context<'_> {
     ) -> Result<Report> {
         name_problems("Passed over", &discovery.unfit);
         let forced = sessions.iter().filter(|_| force).map(|session| session.key.clone()).collect();
-        let (refresh, preferences) = (Refresh { rendering, forced, with_excluded: Some(false) }, self.preferences()?);
+        let (refresh, preferences) =
+            (Refresh { rendering, forced, with_excluded: Some(false) }, self.settings.preferences()?);
         self.run(async |plan| {
             let report = import::capture(plan, sessions, force).await?;
             Ok(report.finish(discovery, sessions, &refresh.run(plan, &preferences).await?))
@@ -62,7 +63,7 @@ impl Context<'_> {
     }
 
     fn report(&self, report: &Report) -> Result<Exit> {
-        self.print(report, views::report)?;
+        self.global.print(report, views::report)?;
         name_problems("Failed:", &report.failures);
         Ok(Exit::done_if(report.failures.is_empty()))
     }
@@ -89,7 +90,7 @@ impl Context<'_> {
             }
             (false, some) => format!("Read {some} again."),
         };
-        self.print(&json!({"dry_run": flags.dry_run, "sessions": forced, "failures": failures}), text)?;
+        self.global.print(&json!({"dry_run": flags.dry_run, "sessions": forced, "failures": failures}), text)?;
         name_problems("Failed:", &failures);
         Ok(Exit::done_if(failures.is_empty()))
     }
@@ -99,7 +100,7 @@ impl Context<'_> {
         let real = discovery.sessions.iter().filter(|session| !session.is_synthetic());
         let previews = Vec::from_iter(real.take(limit).map(|session| session.preview(self.layout())));
         name_problems("Passed over", discovery.unfit.iter().chain(&discovery.problems));
-        self.print(&previews, |previews| views::previews(previews))
+        self.global.print(&previews, |previews| views::previews(previews))
     }
 
     pub(super) fn named(&self, Named { host, id }: &Named) -> Result<Key> {
@@ -110,7 +111,7 @@ impl Context<'_> {
         let key = self.named(named)?;
         require_read(&self.refresh(Refresh { forced: [key.clone()].into(), ..Refresh::default() }).await?, &key)?;
         let path = self.layout().rendered(&key).display().to_string();
-        self.print(&json!({"key": key, "rendered": path}), |_| path.clone())
+        self.global.print(&json!({"key": key, "rendered": path}), |_| path.clone())
     }
 
     pub(super) async fn show(&self, named: &Named) -> Result<Exit> {
@@ -125,7 +126,7 @@ impl Context<'_> {
             "key": key, "raw": raw, "revisions": revisions, "normalized": normalized, "rendered": rendered,
             "events": facts.profile.events, "inherited_events": facts.profile.inherited, "bad_rows": facts.bad_rows,
         });
-        self.print(&shown, views::fields)
+        self.global.print(&shown, views::fields)
     }
 
     pub(super) async fn extensions(&self, command: Extensions) -> Result<Exit> {
@@ -146,7 +147,7 @@ impl Context<'_> {
             let (path, error) = (Some(extension.path.display().to_string()), state.err().map(|it| format!("{it:#}")));
             providers.push(Provider { api_version: fit.api_version.filter(|_| error.is_none()), path, error, ..fit });
         }
-        self.print(&providers, |providers| views::providers(providers))?;
+        self.global.print(&providers, |providers| views::providers(providers))?;
         Ok(Exit::done_if(matches!(command, Extensions::List) || providers.iter().all(|it| it.error.is_none())))
     }
 }

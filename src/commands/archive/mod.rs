@@ -8,26 +8,23 @@ mod policy;
 mod setup;
 mod signals;
 
-use std::sync::Arc;
-
 use anyhow::{Result, anyhow, ensure};
+use retro_agents::Host;
 use retro_agents::sessions::{SOURCES, host_named};
-use retro_agents::{Host, Prices};
 use retro_archive::catalog::{Record, find};
 use retro_archive::import::Extension;
-use retro_archive::{Key, Layout, Preferences, Refresh, Survey, archived};
+use retro_archive::{Key, Layout, Refresh, Survey, archived};
 use retro_orchestrator::Plan;
 use retro_store::Store;
 use rustix::fs::Mode;
-use serde::Serialize;
 
 pub use self::capture::{hook, hook_states};
+use crate::Exit;
 use crate::cli::Global;
 use crate::cli::archive::Archive;
 use crate::cli::catalog::Catalog;
 use crate::session::Runner;
 use crate::settings::{self, Settings};
-use crate::{Exit, output};
 
 const NO_SUCH_SESSION: &str = "`retro sessions list` has those in the archive, and `retro sync` brings new ones";
 
@@ -78,23 +75,12 @@ impl<'a> Context<'a> {
         Layout(&self.settings.root)
     }
 
-    fn preferences(&self) -> Result<Preferences> {
-        let (policy, file) = (self.settings.policy.clone(), self.settings.user_file.path.display());
-        policy.check().map_err(|error| anyhow!("cannot use {file}: {error:#}\nhint: correct that file"))?;
-        Ok(Preferences {
-            prices: Arc::new(Prices::with_overrides(self.settings.prices.clone())),
-            policy,
-            home: self.machine.home(),
-            temp_folder: self.machine.variable("TMPDIR").map(Into::into),
-        })
-    }
-
     async fn run<T>(&self, planner: impl AsyncFn(&Plan) -> Result<T>) -> Result<T> {
         Runner::open(&Store::open(&self.settings.root)?, &self.settings)?.run(planner).await.0
     }
 
     async fn refresh(&self, refresh: Refresh) -> Result<Survey> {
-        let preferences = self.preferences()?;
+        let preferences = self.settings.preferences()?;
         self.run(async |plan| refresh.run(plan, &preferences).await).await
     }
 
@@ -121,11 +107,6 @@ impl<'a> Context<'a> {
 
     fn key_of(&self, host: Option<&str>, id: &str) -> Result<Key> {
         self.key(&host.map_or(id.into(), |host| format!("{host}/{id}")))
-    }
-
-    fn print<T: Serialize>(&self, result: &T, view: impl FnOnce(&T) -> String) -> Result<Exit> {
-        if self.global.json { output::print_json(result) } else { output::print(view(result)) }?;
-        Ok(Exit::Done)
     }
 }
 

@@ -19,7 +19,7 @@ const LATEST_SESSIONS: usize = 10;
 impl Context<'_> {
     pub(super) async fn rules(self, command: Rules) -> Result<Exit> {
         match command {
-            Rules::List => self.print(&self.settings.policy.all_rules(), |rules| views::rules(rules)),
+            Rules::List => self.global.print(&self.settings.policy.all_rules(), |rules| views::rules(rules)),
             Rules::Test { rule, samples } => self.test_rules(rule.as_deref(), samples),
             Rules::Add { rule } => {
                 let rule = read_rule(&rule)?;
@@ -36,7 +36,7 @@ impl Context<'_> {
     }
 
     fn test_rules(&self, given: Option<&str>, samples: usize) -> Result<Exit> {
-        let preferences = self.preferences()?;
+        let preferences = self.settings.preferences()?;
         let rules =
             given.map_or(Ok(preferences.policy.all_rules()), |given| read_rule(given).map(|rule| vec![rule]))?;
         let records = newest_first(catalog::read(self.layout())?, &Filter::default());
@@ -48,14 +48,14 @@ impl Context<'_> {
             let samples = matches.iter().take(samples).map(sample).collect();
             trials.push(views::Trial { rule, matched: matches.len(), total: records.len(), samples });
         }
-        self.print(&trials, |trials| views::trials(trials))
+        self.global.print(&trials, |trials| views::trials(trials))
     }
 
     pub(super) async fn projects(self, command: Projects) -> Result<Exit> {
         let records = self.records().await?;
         let all = projects(&records, &self.settings.policy.projects);
         match command {
-            Projects::List => self.print(&all, |all| views::projects(all)),
+            Projects::List => self.global.print(&all, |all| views::projects(all)),
             Projects::Show { project } => {
                 let project = find_project(&all, &project)?;
                 let mut members = newest_first(records, &Filter::default());
@@ -63,7 +63,7 @@ impl Context<'_> {
                 let mut shown = json!(project);
                 let text = [fields(&shown), views::sessions(&members[..members.len().min(LATEST_SESSIONS)])];
                 shown["session_keys"] = members.iter().map(|record| record.key.to_string()).collect();
-                self.print(&shown, |_| text.join("\n\n"))
+                self.global.print(&shown, |_| text.join("\n\n"))
             }
             Projects::Merge { source, target } => {
                 let (source, target) = (&find_project(&all, &source)?.id, &find_project(&all, &target)?.id);
@@ -95,7 +95,7 @@ impl Context<'_> {
         let survey = self.refresh(Refresh::default()).await?;
         let (excluded, sessions) = (survey.excluded, survey.sessions.count());
         let result = json!({"message": done, "sessions": sessions, "excluded": excluded});
-        self.print(&result, |_| format!("{done} Excluded sessions: {excluded} of {sessions}."))
+        self.global.print(&result, |_| format!("{done} Excluded sessions: {excluded} of {sessions}."))
     }
 }
 

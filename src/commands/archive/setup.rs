@@ -21,7 +21,7 @@ impl Context<'_> {
         if flags.undo {
             let (removed, hooks) = (shown(&schedule.uninstall()?), self.edit_hooks(&HookEdit::default(), false)?);
             let lines: String = removed.iter().map(|file| format!("Removed {file}\n")).collect();
-            self.print(&json!({"removed": removed, "hooks": hooks}), |_| lines + &views::changes(&hooks))?;
+            self.global.print(&json!({"removed": removed, "hooks": hooks}), |_| lines + &views::changes(&hooks))?;
             return Ok(conclude(&hooks));
         }
 
@@ -52,7 +52,7 @@ impl Context<'_> {
             false => "Nothing was installed. Run `retro sync` before the hosts delete their logs.".into(),
         });
         let result = json!({"archive_root": root, "settings": settings, "sync_interval_seconds": seconds, "schedule": files, "hooks": hooks});
-        self.print(&result, |_| lines.join("\n\n"))?;
+        self.global.print(&result, |_| lines.join("\n\n"))?;
         let exit = conclude(hooks.as_deref().unwrap_or_default());
         scheduled.map(|_| exit)
     }

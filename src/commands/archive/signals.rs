@@ -20,18 +20,19 @@ impl Context<'_> {
             Signal::List { category, describe } => {
                 let is_wanted = |it: &str| category.as_ref().is_none_or(|wanted| wanted.eq_ignore_ascii_case(it));
                 let listed = Vec::from_iter(SIGNALS.iter().filter(|signal| is_wanted(signal.category)));
-                self.print(&signals::definitions(&listed), |_| views::definitions(&listed, describe))
+                self.global.print(&signals::definitions(&listed), |_| views::definitions(&listed, describe))
             }
             Signal::Run(flags) => self.run_signals(flags).await,
             Signal::Summary { signal } => {
                 self.refresh(Refresh::default()).await?;
                 let wanted = if signal.is_empty() { SIGNALS.iter().collect() } else { signal };
-                self.print(&signals::summarize(self.layout(), &wanted)?, |summary| views::summary(summary, &wanted))
+                self.global
+                    .print(&signals::summarize(self.layout(), &wanted)?, |summary| views::summary(summary, &wanted))
             }
             Signal::Show(named) => {
                 let (key, survey) = (self.named(&named)?, self.refresh(Refresh::default()).await?);
                 require_read(&survey, &key)?;
-                self.print(&signals::of_session(self.layout(), &survey.sessions, &key)?, views::session)
+                self.global.print(&signals::of_session(self.layout(), &survey.sessions, &key)?, views::session)
             }
         }
     }
@@ -53,7 +54,7 @@ impl Context<'_> {
         let (read, skipped) = (survey.fresh.len(), skipped.len());
         let result =
             json!({"sessions": measured.len(), "read": read, "excluded": skipped, "failures": survey.problems});
-        self.print(&result, |_| {
+        self.global.print(&result, |_| {
             let (sessions, logs) = (count(measured.len(), "session"), count(read, "log"));
             format!("The signals of {sessions} are up to date; {logs} had to be read. Left out as excluded: {skipped}.")
         })?;

@@ -17,20 +17,33 @@ pub struct FakeEngine {
     /// `tcp://…`, as for a remote engine.
     pub url: String,
     requests: Arc<Mutex<Vec<String>>>,
+    /// `None` while it is away.
+    clients: Arc<Mutex<Option<Vec<TcpStream>>>>,
 }
 
 impl FakeEngine {
     pub fn start(script: impl Fn(&str, &str) -> Option<(u16, Value)> + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let engine = Self { url: format!("tcp://{}", listener.local_addr().unwrap()), requests: Arc::default() };
+        let (url, clients) =
+            (format!("tcp://{}", listener.local_addr().unwrap()), Arc::new(Mutex::new(Some(Vec::new()))));
+        let engine = Self { url, requests: Arc::default(), clients: clients.clone() };
         let (script, requests): (Arc<Script>, _) = (Arc::new(script), engine.requests.clone());
         thread::spawn(move || {
             for client in listener.incoming().flatten() {
-                let (script, requests) = (script.clone(), requests.clone());
-                thread::spawn(move || serve(client, &*script, &requests));
+                if let Some(clients) = &mut *clients.lock().unwrap() {
+                    clients.push(client.try_clone().unwrap());
+                    let (script, requests) = (script.clone(), requests.clone());
+                    thread::spawn(move || (serve(&client, &*script, &requests), client.shutdown(Shutdown::Both)));
+                }
             }
         });
         engine
+    }
+
+    /// While it is away, every connection is cut.
+    pub fn set_away(&self, is_away: bool) {
+        let clients = std::mem::replace(&mut *self.clients.lock().unwrap(), (!is_away).then(Vec::new));
+        clients.iter().flatten().for_each(|client| drop(client.shutdown(Shutdown::Both)));
     }
 
     /// Each as its method and path.
@@ -40,7 +53,7 @@ impl FakeEngine {
 }
 
 /// One request for each connection, so that the script sees them all.
-fn serve(mut client: TcpStream, script: &Script, requests: &Mutex<Vec<String>>) -> io::Result<()> {
+fn serve(mut client: &TcpStream, script: &Script, requests: &Mutex<Vec<String>>) -> io::Result<()> {
     let (mut reader, mut head) = (BufReader::new(client.try_clone()?), String::new());
     while reader.read_line(&mut head)? > 2 {}
     let [method, path, ..] = head.split(' ').collect::<Vec<_>>()[..] else { return Ok(()) };

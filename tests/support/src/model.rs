@@ -30,6 +30,8 @@ pub enum Reply {
     Calls(&'static str, Value),
     /// With this status, kind and message.
     Error(u16, &'static str, String),
+    /// A 429 with this `Retry-After`.
+    Busy(&'static str),
     /// The first half of a reply, and then a closed connection.
     CutOff,
     Silence,
@@ -158,6 +160,7 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
             let error = json!({"type": "error", "error": {"type": kind, "code": kind, "message": message}});
             (status, vec![error.to_string()], Duration::ZERO)
         }
+        Reply::Busy(_) => (429, vec!["{}".into()], Duration::ZERO),
         Reply::Chunks(chunks, pause) => (200, chunks, pause),
         Reply::CutOff => (200, wires::render(&request, &reply, number, tokens), Duration::ZERO),
         _ => {
@@ -173,7 +176,11 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>) -> io::Result<()> {
         _ => chunks.push(String::new()),
     }
     let kind = if is_stream && status == 200 { "text/event-stream" } else { "application/json" };
-    let retry = if status == 200 { "" } else { "retry-after-ms: 10\r\nretry-after: 0\r\n" };
+    let retry = match reply {
+        Reply::Busy(wait) => format!("retry-after: {wait}\r\n"),
+        _ if status == 200 => String::new(),
+        _ => "retry-after-ms: 10\r\nretry-after: 0\r\n".into(),
+    };
     let head = format!(
         "HTTP/1.1 {status} X\r\ncontent-type: {kind}\r\n{retry}connection: close\r\ntransfer-encoding: chunked\r\n\r\n"
     );

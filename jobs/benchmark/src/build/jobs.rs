@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use retro_containers::Engine;
-use retro_orchestrator::{Cost, Job, Spec, blocking};
+use retro_orchestrator::{Audience, Cost, Job, Spec, blocking};
 use retro_store::{Digest, Object, Store, TreeId};
 use retro_tasksets::environment::{Commands, Declared, Environment, Probe};
 use retro_tasksets::fairness::{self, Review};
@@ -26,6 +26,10 @@ impl Job for Divide {
 
     fn subject(&self) -> String {
         variant(&self.source_id, &self.commands)
+    }
+
+    fn series(&self) -> Option<String> {
+        Some(self.source_id.clone())
     }
 
     fn describe(&self, spec: &mut Spec) {
@@ -74,6 +78,10 @@ impl Job for Detect {
         variant(&self.source_id, &self.split)
     }
 
+    fn series(&self) -> Option<String> {
+        Some(self.source_id.clone())
+    }
+
     fn describe(&self, spec: &mut Spec) {
         spec.param("split", &self.split);
     }
@@ -102,6 +110,10 @@ impl Job for Search {
         variant(self.probe.runner().split(' ').next().unwrap_or_default(), &self.probe)
     }
 
+    fn series(&self) -> Option<String> {
+        Some(self.probe.runner().into())
+    }
+
     fn describe(&self, spec: &mut Spec) {
         spec.param("probe", &self.probe);
     }
@@ -112,6 +124,10 @@ impl Job for Search {
 
     fn cost(&self) -> Cost {
         IN_CONTAINER
+    }
+
+    fn audience(&self) -> Audience {
+        Audience::Team
     }
 }
 
@@ -132,6 +148,10 @@ impl Job for Validate {
         variant(&self.source_id, &(&self.split, &self.environment))
     }
 
+    fn series(&self) -> Option<String> {
+        Some(self.source_id.clone())
+    }
+
     fn describe(&self, spec: &mut Spec) {
         spec.param("split", &self.split).param("environment", &self.environment);
     }
@@ -145,6 +165,10 @@ impl Job for Validate {
 
     fn cost(&self) -> Cost {
         IN_CONTAINER
+    }
+
+    fn audience(&self) -> Audience {
+        Audience::Team
     }
 
     fn objects(scorer: &Self::Output) -> Vec<Object> {

@@ -254,9 +254,13 @@ impl Ladder<'_> {
     }
 
     async fn make(&self, trial: &mut Trial, work: Work) -> Result<Layer, Stop> {
-        let Builder { plan, engine, options, access, .. } = self.builder;
+        let Builder { plan, engine, options, access, made_images, .. } = self.builder;
         let job =
             Make { engine: (*engine).clone(), access: access.clone(), limits: options.limits, work, generation: 0 };
-        Ok(made(plan, job).await?.map_err(|setback| trial.suffer(setback))?)
+        let layer = made(plan, job).await?.map_err(|setback| trial.suffer(setback))?;
+        made_images
+            .borrow_mut()
+            .extend(Some(layer.image.id.clone()).filter(|id| trial.base_image.as_ref() != Some(id)));
+        Ok(layer)
     }
 }

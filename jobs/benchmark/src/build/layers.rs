@@ -1,13 +1,13 @@
 //! The jobs that make images.
 //!
-//! Their outputs depend on more than a key can cover: the engine may lose an image, and the user may allow what
+//! Their outputs depend on more than a key can cover: an image and its copy may be lost, and the user may allow what
 //! an install was refused. Each is therefore a chain of *generations*, and [`made`] follows it to a current one.
 
 use std::sync::Arc;
 
 use anyhow::Result;
 use retro_containers::{Engine, Limits};
-use retro_orchestrator::{Cost, Job, Plan, Spec};
+use retro_orchestrator::{Audience, Cost, Job, Plan, Spec, Trace};
 use retro_store::{Object, Store};
 use retro_tasksets::Verdict;
 use retro_tasksets::environment::{Access, Config, Install, Layer, ProjectImage, RepoLaunch, Setback};
@@ -16,7 +16,7 @@ use serde::Serialize;
 
 use super::Stop;
 use super::jobs::variant;
-use crate::IN_CONTAINER;
+use crate::{IN_CONTAINER, Vault};
 
 #[derive(Clone)]
 pub struct Make {
@@ -38,12 +38,20 @@ pub async fn made(plan: &Plan, mut job: Make) -> Result<Result<Layer, Setback>, 
         let made = plan.run(job.clone()).await?;
         job.generation += 1;
         let is_current = match &*made {
-            Ok(layer) => job.engine.pin(&layer.image.id).await?.is_some(),
-            Err(setback) => setback.access == job.access.digest() && plan.peek(&job)?.is_none(),
+            Ok(Layer { image, .. }) => {
+                job.engine.pin(&image.id).await?.is_some() || Vault::of(plan).can_restore(&image.id).await
+            }
+            Err(setback) => setback.access == job.access.digest() && plan.peek(&job).await?.is_none(),
         };
         if is_current {
             return Ok(Result::clone(&made));
         }
+    }
+}
+
+impl Make {
+    fn step(&self) -> &'static str {
+        if let Work::Install(install) = &self.work { install.action.name() } else { "dockerfile" }
     }
 }
 
@@ -53,8 +61,11 @@ impl Job for Make {
     const VERSION: u32 = 1;
 
     fn subject(&self) -> String {
-        let step = if let Work::Install(install) = &self.work { install.action.name() } else { "dockerfile" };
-        variant(step, &(&self.work, self.generation))
+        variant(self.step(), &(&self.work, self.generation))
+    }
+
+    fn series(&self) -> Option<String> {
+        Some(self.step().into())
     }
 
     fn describe(&self, spec: &mut Spec) {
@@ -77,6 +88,14 @@ impl Job for Make {
 
     fn cost(&self) -> Cost {
         IN_CONTAINER
+    }
+
+    fn audience(&self) -> Audience {
+        Audience::Team
+    }
+
+    fn trace(made: &Self::Output) -> Trace {
+        Trace { logs: made.as_ref().err().map(|setback| setback.log).into_iter().collect(), ..Trace::default() }
     }
 
     fn objects(made: &Self::Output) -> Vec<Object> {

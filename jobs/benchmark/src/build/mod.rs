@@ -16,7 +16,7 @@ use anyhow::{Result, anyhow};
 use futures_util::future::try_join_all;
 use retro_containers::{AllowedHost, Engine, Image, Limits, Network};
 use retro_orchestrator::{Failure, Handle, Plan};
-use retro_store::{Digest, read_json};
+use retro_store::{Digest, Store, read_json};
 use retro_tasksets::environment::{Access, Mirrors};
 use retro_tasksets::fairness::prompt_of_commit;
 use retro_tasksets::mining::{Rejected, Source};
@@ -25,8 +25,8 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use crate::bundle::{self, Bundle, Bundles, Listed};
-use crate::taskset::Record;
-use crate::{Selection, Taskset, image};
+use crate::taskset::{Record, names_in};
+use crate::{Selection, Taskset, image, vault};
 use jobs::WritePrompt;
 use ladder::{Ladder, Proven};
 use trial::Origin;
@@ -41,6 +41,7 @@ pub struct BuildOptions {
     /// The machine's own `http_proxy`, `https_proxy` and `no_proxy`.
     pub upstream: [String; 3],
     pub limits: Limits,
+    pub keep_images: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,6 +60,16 @@ pub struct Build {
 struct Active {
     build_id: String,
     task_ids: Vec<String>,
+}
+
+/// All that were made on the way to the tasks. A clean-up keeps them, since each is in the key of the next.
+#[derive(Serialize)]
+struct Images {
+    image_ids: BTreeSet<String>,
+}
+
+impl Record for Images {
+    const SCHEMA: &str = "retro-build-images-v1";
 }
 
 impl Record for Build {
@@ -83,6 +94,17 @@ impl Build {
     pub fn active(taskset: &Taskset) -> Result<Self> {
         let active: Active = taskset.read(ACTIVE)?.ok_or_else(|| taskset.lacks("build", "build"))?;
         Self::load(taskset, &active.build_id)
+    }
+
+    /// Of every build that is published.
+    pub fn all(store: &Store) -> Result<Vec<(Taskset, Self)>> {
+        let mut builds = Vec::new();
+        for taskset in names_in(&store.root().join("benchmarks")).iter().flat_map(|name| Taskset::named(store, name)) {
+            for id in names_in(&taskset.path("builds")) {
+                builds.extend(taskset.read(&format!("builds/{id}/build.json"))?.map(|build| (taskset.clone(), build)));
+            }
+        }
+        Ok(builds)
     }
 
     /// The sources that an outage kept from being judged.
@@ -118,8 +140,8 @@ pub async fn build(
         mirrors: options.mirrors.clone(),
         network_name: options.environment.network_name.clone(),
     });
-    let (images, bundles, trials) = Default::default();
-    let builder = Builder { plan, engine, taskset, options, access, images, bundles, trials };
+    let (images, made_images, bundles, trials) = Default::default();
+    let builder = Builder { plan, engine, taskset, options, access, images, made_images, bundles, trials };
     let pending = sources.iter().zip(bundle::add_jobs(plan, &sources)).map(|(it, bundle)| builder.judge(it, bundle));
 
     let (mut tasks, mut rejections) = (Vec::new(), selection.rejections.clone());
@@ -142,6 +164,11 @@ pub async fn build(
         // An outage is no reason to replace an earlier build with an empty one.
         return Err(anyhow!("{}", outage.why.detail));
     }
+    let images = Images { image_ids: builder.made_images.take() };
+    if options.keep_images {
+        vault::keep(plan, engine, &images.image_ids).await?;
+    }
+    taskset.write(&format!("builds/{}/images.json", build.build_id), &images)?;
     taskset.write(&format!("builds/{}/build.json", build.build_id), &build)?;
     let task_ids = build.tasks.iter().map(|task| task.task_id.clone()).collect();
     taskset.write(ACTIVE, &Active { build_id: build.build_id.clone(), task_ids })?;
@@ -156,6 +183,7 @@ struct Builder<'a> {
     access: Arc<Access>,
     /// By name. Each is pinned for the first source that needs it, so a repository with no tests needs no engine.
     images: RefCell<HashMap<String, Rc<OnceCell<Image>>>>,
+    made_images: RefCell<BTreeSet<String>>,
     trials: RefCell<Trials>,
     bundles: RefCell<Vec<Listed>>,
 }

@@ -32,6 +32,9 @@ pub struct Results {
     /// Why the run that has just ended left attempts for later.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub halt: Option<Halt>,
+    /// The last outage that a provider had in that run.
+    #[serde(skip)]
+    pub outage: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -127,6 +130,7 @@ impl Results {
             agents,
             comparisons: Vec::new(),
             halt: None,
+            outage: None,
         })
     }
 }

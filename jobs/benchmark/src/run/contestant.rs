@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
-use retro_agents::{Agent, Endpoint};
+use retro_agents::Agent;
 use retro_orchestrator::Plan;
 use retro_store::Digest;
 
@@ -62,29 +62,6 @@ impl Contestant {
             }
         }
         attempts
-    }
-
-    /// A cap cannot be kept on a model with no price.
-    pub fn ensure_priced(&self, options: &RunOptions) -> Result<()> {
-        let is_capped = options.max_cost.or(options.lineup.terms.max_attempt_cost).is_some();
-        let mut models = self.agent.access().into_iter().flat_map(|access| &access.models);
-        if let Some(model) = models.find(|model| is_capped && !options.prices.knows(model)) {
-            bail!(
-                "{}: {model} has no known price, so no cap can be kept\n\
-                 hint: add `[prices.{model:?}]` to your config.toml, with `input` and `output` in dollars per million tokens",
-                cannot_run(&self.agent)
-            );
-        }
-        Ok(())
-    }
-
-    pub fn endpoint(&self, options: &RunOptions) -> Result<Option<Endpoint>> {
-        self.ensure_priced(options)?;
-        self.agent
-            .access()
-            .map(|access| access.endpoint(&options.host))
-            .transpose()
-            .with_context(|| cannot_run(&self.agent))
     }
 }
 

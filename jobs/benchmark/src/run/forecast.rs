@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use anyhow::Result;
-use retro_agents::{Prices, Usage};
+use retro_agents::{Account, Prices, Usage};
 use retro_orchestrator::Plan;
 use retro_tasksets::statistics::mean;
 use serde::Serialize;
@@ -74,14 +74,14 @@ pub async fn forecast(
         let (mut cached, mut to_run) = (Vec::new(), Vec::new());
         for job @ RunAgent { task, seed, .. } in &attempts {
             let is_due = match contestant.agent.process() {
-                Some(_) => job.is_due(plan)?,
+                Some(_) => job.is_due(plan).await?,
                 None => Attempt::load(taskset, &evaluation.attempt_folder(&task.task_id, &contestant.agent.id, *seed))?
                     .is_none(),
             };
             if is_due { &mut to_run } else { &mut cached }.push(Slot { task_id: task.task_id.clone(), seed: *seed });
         }
         if !to_run.is_empty() {
-            contestant.ensure_priced(options)?;
+            options.ensure_priced(&contestant.agent)?;
         }
         let (cost, millis, basis) = per_attempt(taskset, contestant, &options.prices)?;
         let cost = cost.map(|cost| cost.min(options.lineup.terms.max_attempt_cost.unwrap_or(f64::MAX)));
@@ -102,9 +102,7 @@ pub async fn forecast(
         name: taskset.name().into(),
         cost_usd: agents.iter().map(|agent| agent.cost_usd).sum(),
         wall_time_ms: agents.iter().map(|agent| Some(agent.wall_time_ms? / at_once as f64)).sum(),
-        spent_usd: governor::payments(&taskset.path(&evaluation.file(governor::JOURNAL)))?
-            .iter()
-            .fold(0.0, |a, b| a + b),
+        spent_usd: Account::spent_in(&taskset.path(&evaluation.file(governor::JOURNAL)))?,
         max_cost: options.max_cost,
         eval_id: evaluation.eval_id,
         agents,

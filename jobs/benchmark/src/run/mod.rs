@@ -14,8 +14,8 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
+use futures_util::{StreamExt, TryStreamExt, stream};
 use retro_agents::{Allowance, Endpoint};
 use retro_containers::Engine;
 use retro_orchestrator::Plan;
@@ -31,6 +31,9 @@ pub use options::{Lineup, RunOptions};
 use pending::Pending;
 use session::{Means, RunAgent};
 use toolbox::Equipped;
+
+/// In the shared cache.
+const LOOKUPS_AT_ONCE: usize = 16;
 
 pub async fn run(
     plan: &Plan,
@@ -50,7 +53,7 @@ pub async fn run(
     let evaluation = Evaluation::update(taskset, || Evaluation::next(taskset, build, &entrants))?;
 
     let journal = taskset.path(&evaluation.file(governor::JOURNAL));
-    let governor = Arc::new(Governor::open(&journal, options.prices.clone(), options.max_cost)?);
+    let governor = Arc::new(Governor::open(plan, &journal, options)?);
     let add = |(mut job, provision): (RunAgent, Option<Provision>)| {
         job.means = provision.map(|Provision { equipped, endpoint }| {
             let allowance = endpoint.zip(job.contestant.agent.access()).map(|(endpoint, access)| Allowance {
@@ -75,7 +78,7 @@ pub async fn run(
     })?;
     let results = Results::of_evaluation(taskset, &evaluation, build, &options.budgets)?;
     taskset.write(&evaluation.file("results.json"), &results)?;
-    Ok(Results { halt, ..results })
+    Ok(Results { halt, outage: governor.last_outage(), ..results })
 }
 
 #[derive(Clone)]
@@ -91,11 +94,12 @@ async fn provide(
     attempts: &[RunAgent],
     options: &RunOptions,
 ) -> Result<Vec<Option<Provision>>> {
-    let due: Vec<_> = attempts.iter().map(|job| Ok(job.is_due(plan)?.then_some(job))).collect::<Result<_>>()?;
+    let due = attempts.iter().map(async |job| anyhow::Ok(job.is_due(plan).await?.then_some(job)));
+    let due: Vec<_> = stream::iter(due).buffered(LOOKUPS_AT_ONCE).try_collect().await?;
     let mut endpoints = HashMap::new();
     for RunAgent { contestant, .. } in due.iter().flatten() {
         if let Entry::Vacant(entry) = endpoints.entry(&contestant.agent.id) {
-            entry.insert(contestant.endpoint(options)?);
+            entry.insert(options.endpoint(&contestant.agent)?);
         }
     }
     let (mut known, mut provisions) = (HashMap::new(), vec![None; due.len()]);

@@ -26,9 +26,10 @@ pub struct Pending {
 impl Pending {
     pub fn add(plan: &Plan, engine: &Engine, job: RunAgent) -> Self {
         let (name, task, draw) = (job.subject(), job.task.clone(), (job.seed, job.contestant.entrant.sample.begun_at));
-        let (session, scorer) = (plan.add(job.clone()), task.scorer);
-        let candidate = plan.add(Diff { name: name.clone(), task, session: session.clone() });
-        let grade = plan.add(Score { name, engine: engine.clone(), scorer, draw, candidate: candidate.clone() });
+        let (session, scorer, series) = (plan.add(job.clone()), task.scorer, job.series().unwrap_or_default());
+        let candidate = plan.add(Diff { name: name.clone(), series: series.clone(), task, session: session.clone() });
+        let grade =
+            plan.add(Score { name, series, engine: engine.clone(), scorer, draw, candidate: candidate.clone() });
         Self { job, session, candidate, grade }
     }
 

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use retro_agents::{Ending, Work};
 use retro_containers::Engine;
-use retro_orchestrator::{Cost, Handle, Job, Spec, blocking};
+use retro_orchestrator::{Audience, Cost, Handle, Job, Spec, blocking};
 use retro_store::{Changes, Digest, Object, Store};
 use retro_tasksets::{Grade, Scorer, Task, git};
 use serde::{Deserialize, Serialize};
@@ -17,6 +17,7 @@ use crate::IN_CONTAINER;
 /// Keeps of a session only what is scored, so that equal candidates are scored once.
 pub struct Diff {
     pub name: String,
+    pub series: String,
     pub task: Arc<Task>,
     pub session: Handle<Session>,
 }
@@ -35,6 +36,10 @@ impl Job for Diff {
 
     fn subject(&self) -> String {
         self.name.clone()
+    }
+
+    fn series(&self) -> Option<String> {
+        Some(self.series.clone())
     }
 
     fn describe(&self, spec: &mut Spec) {
@@ -59,6 +64,7 @@ impl Job for Diff {
 
 pub struct Score {
     pub name: String,
+    pub series: String,
     pub engine: Engine,
     pub scorer: Digest,
     /// In the key, so that a new seed or sample checks even an equal candidate afresh.
@@ -75,6 +81,10 @@ impl Job for Score {
         self.name.clone()
     }
 
+    fn series(&self) -> Option<String> {
+        Some(self.series.clone())
+    }
+
     fn describe(&self, spec: &mut Spec) {
         spec.param("scorer", &self.scorer).param("draw", &self.draw).input("candidate", &self.candidate);
     }
@@ -88,5 +98,9 @@ impl Job for Score {
 
     fn cost(&self) -> Cost {
         IN_CONTAINER
+    }
+
+    fn audience(&self) -> Audience {
+        Audience::Team
     }
 }

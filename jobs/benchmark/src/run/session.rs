@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail};
 use jiff::Timestamp;
 use retro_agents::{Allowance, Interruption, Kind, Launch, Process, Work};
 use retro_containers::{Blueprint, Engine};
-use retro_orchestrator::{Cost, Failure, Job, Plan, Spec, blocking};
+use retro_orchestrator::{Audience, Cost, Failure, Job, Plan, Spec, Trace, blocking};
 use retro_store::{Changes, Object, Store};
 use retro_tasksets::{Task, WALL_TIME, git};
 use serde::{Deserialize, Serialize};
@@ -62,6 +62,10 @@ impl Job for RunAgent {
         attempt::name(&self.task.task_id, &self.contestant.entrant.agent_id, self.seed)
     }
 
+    fn series(&self) -> Option<String> {
+        Some(attempt::name(&self.task.source_id, &self.contestant.entrant.agent_id, self.seed))
+    }
+
     fn describe(&self, spec: &mut Spec) {
         let (config, sample) = self.contestant.entrant.identity();
         spec.param("assignment", &self.task.assignment).param("agent", &config);
@@ -87,6 +91,14 @@ impl Job for RunAgent {
         if self.contestant.agent.process().is_some() { IN_CONTAINER } else { Cost::Cheap }
     }
 
+    fn audience(&self) -> Audience {
+        Audience::Team
+    }
+
+    fn trace(Session { work, .. }: &Session) -> Trace {
+        Trace { files: work.changes.paths().map(Into::into).collect(), logs: vec![work.stdout, work.stderr] }
+    }
+
     fn objects(session: &Session) -> Vec<Object> {
         session.work.objects()
     }
@@ -94,8 +106,8 @@ impl Job for RunAgent {
 
 impl RunAgent {
     /// Whether it needs a sandbox, and has not had one.
-    pub fn is_due(&self, plan: &Plan) -> Result<bool> {
-        Ok(self.contestant.agent.process().is_some() && (plan.is_repairing() || plan.peek(self)?.is_none()))
+    pub async fn is_due(&self, plan: &Plan) -> Result<bool> {
+        Ok(self.contestant.agent.process().is_some() && (plan.is_repairing() || plan.peek(self).await?.is_none()))
     }
 
     async fn launch(&self, store: &Store, process: &Process, means: &Means) -> Result<Session> {

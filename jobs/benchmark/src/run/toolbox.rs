@@ -124,6 +124,10 @@ impl Job for Fingerprint {
         format!("{}/{}", self.0.name(), Digest::of_json(&self.0).prefix(8))
     }
 
+    fn series(&self) -> Option<String> {
+        Some(self.0.name().into())
+    }
+
     fn describe(&self, spec: &mut Spec) {
         spec.param("package", &self.0);
     }

@@ -1,0 +1,126 @@
+//! `retro`'s own steps. Each does what its command does.
+
+use anyhow::{Result, bail};
+use retro_agents::Host;
+use retro_archive::import::{self, Discovery};
+use retro_archive::{Preferences, Refresh, Rendering};
+use retro_benchmark::{
+    self as benchmark, Budgets, Build, BuildOptions, Gate, Halt, Results, RunOptions, SelectOptions, Selection, Taskset,
+};
+use retro_containers::Engine;
+use retro_orchestrator::Plan;
+use retro_reports::figures::{dollars, or_unknown, score};
+use retro_store::{Digest, Kind};
+use retro_tasksets::{count, some_of};
+
+use crate::files;
+
+pub enum Work {
+    Sync(Host, Preferences),
+    Select(Taskset, SelectOptions),
+    Bundle { taskset: Taskset, trees: bool },
+    Build(Taskset, BuildOptions),
+    Run(Taskset, RunOptions, Gate),
+    Report { taskset: Taskset, eval: String, budgets: Budgets, file: Option<(String, Render)> },
+}
+
+type Render = fn(&Results) -> Result<String>;
+
+/// What a step did.
+pub(crate) struct Done {
+    pub detail: String,
+    /// Changes when what it made does.
+    pub fingerprint: Digest,
+    /// What went wrong in a part of it.
+    pub flaw: Option<String>,
+    /// What the provider said, if it had an outage.
+    pub outage: Option<String>,
+    pub results: Option<Results>,
+}
+
+impl Done {
+    pub fn new(detail: String, fingerprint: Digest) -> Self {
+        Self { detail, fingerprint, flaw: None, outage: None, results: None }
+    }
+}
+
+impl Work {
+    pub(crate) async fn perform(self, plan: &Plan, engine: &Engine) -> Result<Done> {
+        match self {
+            Self::Sync(host, preferences) => sync(plan, &host, &preferences).await,
+            Self::Select(taskset, options) => {
+                let selected = benchmark::select(plan, engine, &taskset, &options).await?.selected;
+                Ok(Done::new(count(selected.len(), "commit"), Digest::of_json(&selected)))
+            }
+            Self::Bundle { taskset, trees } => {
+                let bundles = benchmark::bundle(plan, &taskset, &Selection::load(&taskset)?, trees).await?;
+                Ok(Done::new(count(bundles.bundles.len(), "bundle"), Digest::of_json(&bundles)))
+            }
+            Self::Build(taskset, options) => build(plan, engine, &taskset, &options).await,
+            Self::Run(taskset, options, gate) => run(plan, engine, &taskset, &options, &gate).await,
+            Self::Report { taskset, eval, budgets, file } => {
+                let results = benchmark::report(&taskset, &eval, &budgets)?;
+                if let Some((path, render)) = &file {
+                    files::put(path, Kind::File, format!("{}\n", render(&results)?).as_bytes())?;
+                }
+                let detail = file.map_or(results.eval_id.clone(), |(path, _)| format!("{} in {path}", results.eval_id));
+                let done = Done::new(detail, Digest::of_json(&results));
+                Ok(Done { results: Some(results), ..done })
+            }
+        }
+    }
+}
+
+async fn sync(plan: &Plan, host: &Host, preferences: &Preferences) -> Result<Done> {
+    let discovery = Discovery::of(host, None).await?;
+    let report = import::capture(plan, &discovery.sessions, false).await?;
+    let refresh = Refresh { rendering: Rendering::Always, with_excluded: Some(false), ..Refresh::default() };
+    let survey = refresh.run(plan, preferences).await?;
+    let report = report.finish(&discovery, &discovery.sessions, &survey);
+    report.save(plan.store())?;
+    let detail =
+        format!("{} new, {} updated, {} unchanged", report.imported.len(), report.updated.len(), report.unchanged);
+    let flaw = report
+        .failures
+        .first()
+        .map(|first| format!("{} failed; {}: {}", report.failures.len(), first.subject, first.error));
+    Ok(Done { flaw, ..Done::new(detail, survey.sessions.digest()) })
+}
+
+async fn build(plan: &Plan, engine: &Engine, taskset: &Taskset, options: &BuildOptions) -> Result<Done> {
+    let build = benchmark::build(plan, engine, taskset, &Selection::load(taskset)?, options).await?;
+    let refused =
+        (!build.refused_hosts.is_empty()).then(|| some_of(build.refused_hosts.iter().map(ToString::to_string)));
+    let refused = refused
+        .map(|hosts| format!("; installs asked for {hosts}, which build_network_allowlist lacks"))
+        .unwrap_or_default();
+    if build.tasks.is_empty() {
+        bail!(
+            "no commit made a task{refused}\nhint: `retro benchmark taskset show --name {}` says why",
+            taskset.name()
+        );
+    }
+    let unchecked = count(build.unchecked().count(), "commit");
+    let flaw = build.unchecked().next().map(|first| format!("{unchecked} could not be checked: {}", first.why.detail));
+    Ok(Done { flaw, ..Done::new(count(build.tasks.len(), "task") + &refused, Digest::of(&build.build_id)) })
+}
+
+async fn run(plan: &Plan, engine: &Engine, taskset: &Taskset, options: &RunOptions, gate: &Gate) -> Result<Done> {
+    let mut results = benchmark::run(plan, engine, taskset, &Build::active(taskset)?, options).await?;
+    if let Some(baseline) = options.lineup.baseline() {
+        results.judge(baseline, options.lineup.ids(), gate);
+    }
+    let ours =
+        Vec::from_iter(results.agents.iter().filter(|agent| options.lineup.ids().any(|id| id == agent.agent_id)));
+    let scores = ours.iter().map(|agent| format!("{} {}", agent.agent_id, or_unknown(agent.benchmark_score, score)));
+    let mut detail = Vec::from_iter(scores).join(", ");
+    let mut flaw = ours.iter().find_map(|agent| Some(format!("{}: {}", agent.agent_id, agent.errors.keys().next()?)));
+    match &results.halt {
+        Some(Halt::Capped { max_cost, .. }) => detail += &format!("; stopped at the cap of {}", dollars(*max_cost)),
+        Some(Halt::Paused { cause }) => flaw = Some(cause.clone()),
+        None => {}
+    }
+    let outage = results.outage.clone().filter(|_| flaw.is_some());
+    let flaw = flaw.or(results.rulings().find(|ruling| !ruling.is_met).map(|ruling| ruling.reason.clone()));
+    Ok(Done { detail, fingerprint: Digest::of_json(&ours), flaw, outage, results: Some(results) })
+}

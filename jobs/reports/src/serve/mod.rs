@@ -1,0 +1,74 @@
+//! `retro serve`: runs, their events and their retros over HTTP. It only reads, and redacts what it sends.
+
+mod guard;
+mod routes;
+
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, ensure};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use axum::{Json, middleware};
+use retro_agents::secrets::Redactor;
+use retro_store::Digest;
+use serde_json::json;
+use tokio::net::TcpListener;
+
+pub const TOKEN_VARIABLE: &str = "RETRO_SERVE_TOKEN";
+const SHORTEST_TOKEN: usize = 16;
+
+pub struct Server {
+    listener: TcpListener,
+    site: Arc<Site>,
+}
+
+struct Site {
+    root: PathBuf,
+    redactor: Redactor,
+    is_on_loopback: bool,
+    /// Digests are compared, so that timing tells nothing of the token.
+    token: Option<Digest>,
+}
+
+/// An answer with a status of 400 or more.
+struct Problem(StatusCode, String);
+
+impl Server {
+    pub async fn bind(root: PathBuf, address: SocketAddr, token: Option<&str>, redactor: Redactor) -> Result<Self> {
+        let is_on_loopback = address.ip().is_loopback();
+        ensure!(
+            token.map_or(is_on_loopback, |token| token.len() >= SHORTEST_TOKEN),
+            "serving on {address} needs a token of {SHORTEST_TOKEN} characters or more\n\
+             hint: set {TOKEN_VARIABLE}, and have clients send it as `Authorization: Bearer TOKEN`"
+        );
+        let listener = TcpListener::bind(address).await;
+        let listener =
+            listener.map_err(|error| anyhow!("cannot listen on {address}: {error}\nhint: choose another --port"))?;
+        Ok(Self { listener, site: Arc::new(Site { root, redactor, is_on_loopback, token: token.map(Digest::of) }) })
+    }
+
+    pub fn url(&self) -> Result<String> {
+        Ok(format!("http://{}", self.listener.local_addr()?))
+    }
+
+    pub async fn serve(self) -> Result<()> {
+        let routes = routes::all().layer(middleware::from_fn_with_state(self.site.clone(), guard::admit));
+        Ok(axum::serve(self.listener, routes.with_state(self.site)).await?)
+    }
+}
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        let Self(status, detail) = self;
+        let error = json!({"status": status.as_str(), "title": status.canonical_reason(), "detail": detail});
+        (status, Json(json!({"errors": [error]}))).into_response()
+    }
+}
+
+impl From<anyhow::Error> for Problem {
+    fn from(error: anyhow::Error) -> Self {
+        Self(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
+    }
+}

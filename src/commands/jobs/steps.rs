@@ -1,0 +1,122 @@
+//! A built-in step's keys are its command's flags, so they are read by the same parser and mean the same.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use clap::{Arg, Args, Command, FromArgMatches, Subcommand};
+use retro_agents::Account;
+use retro_batch::{Batch, BuiltIn, Setting, Verb, Work, nearest};
+use retro_benchmark::{RunOptions, Selection, Taskset};
+use retro_store::Store;
+
+use crate::cli::{Evaluate, Format, Global, Stage};
+use crate::commands::benchmark::{Context, select_options};
+use crate::commands::environment;
+use crate::commands::evaluation::renderer;
+use crate::settings::{self, Settings};
+
+/// What is wrong, and on which line if that is known.
+type Complaint = (Option<usize>, String);
+
+pub fn check_flags(batch: &Batch) -> Result<()> {
+    for (step, built_in) in batch.steps.iter().filter_map(|step| Some((step, step.built_in()?))) {
+        parse(built_in).map_err(|(line, cause)| batch.fault(line.unwrap_or(step.line()), cause))?;
+    }
+    Ok(())
+}
+
+pub fn resolve(global: &Global, store: &Store, account: &Arc<Account>, step: &BuiltIn) -> Result<Work> {
+    let here = Context::new(global, store.clone(), Settings::load(global, Path::new("."))?);
+    let Some(stage) = parse(step).map_err(|(_, cause)| anyhow::anyhow!(cause))? else {
+        return Ok(Work::Sync(settings::host(), here.settings.preferences()?));
+    };
+    let taskset = Taskset::named(store, &step.taskset)?;
+    Ok(match stage {
+        Stage::Select { repos, environment, commits, .. } => {
+            Work::Select(taskset, select_options(&repos, commits, environment)?)
+        }
+        Stage::Bundle { trees, .. } => Work::Bundle { taskset, trees },
+        Stage::Build { environment, .. } => {
+            let (sources, chosen) =
+                Selection::load(&taskset).map(|it| (it.selected, it.environment)).unwrap_or_default();
+            let mut repos = sources.iter().map(|source| &*source.repo_root);
+            let environment = environment::options(environment, repos.clone())?.or(chosen);
+            // The tasks of one repository follow its project's file.
+            let project = repos.next().filter(|first| repos.all(|other| other == *first)).unwrap_or(Path::new("."));
+            Work::Build(
+                taskset,
+                Context::new(global, store.clone(), Settings::load(global, project)?).build_options(environment)?,
+            )
+        }
+        Stage::Evaluate(Evaluate::Run(run)) => {
+            let options = here.run_options(&run.agents, run.gate.baseline.as_deref(), run.attempts)?;
+            let (budgets, outer_account) = (run.presentation.budgets(), Some(account.clone()));
+            Work::Run(taskset, RunOptions { budgets, outer_account, ..options }, run.gate.gate())
+        }
+        Stage::Evaluate(Evaluate::Report { eval, presentation, .. }) => {
+            let format = |path: &str| presentation.format.unwrap_or_else(|| Format::of_file(path));
+            let file =
+                step.output.clone().map(|path| (renderer(format(&path)), path)).map(|(render, path)| (path, render));
+            Work::Report { taskset, eval, budgets: presentation.budgets(), file }
+        }
+        _ => bail!("a batch cannot {}", step.verb.name()),
+    })
+}
+
+/// `None` for `sync`, which has no flags.
+fn parse(step: &BuiltIn) -> Result<Option<Stage>, Complaint> {
+    let (parser, verb) = (
+        Stage::augment_subcommands(Global::augment_args(Command::new("taskset").no_binary_name(true))),
+        step.verb.name(),
+    );
+    let is_a_key = |flag: &&Arg| match flag.get_id().as_str() {
+        "name" | "dry_run" => false,
+        "format" => step.verb == Verb::Report,
+        _ => true,
+    };
+    let flags =
+        Vec::from_iter(parser.find_subcommand(verb).into_iter().flat_map(Command::get_arguments).filter(is_a_key));
+    let names = |flag: &Arg| [flag.get_id().to_string(), flag.get_long().unwrap_or_default().replace('-', "_")];
+    let (mut words, mut lines) = (vec![verb.to_owned(), format!("--name={}", step.taskset)], Vec::new());
+    for Setting { key, line, values } in &step.settings {
+        let Some(flag) = flags.iter().find(|flag| names(flag).contains(key)) else {
+            let own =
+                ["do", "needs"].into_iter().chain((step.verb == Verb::Report).then_some("output")).map(String::from);
+            let known = Vec::from_iter(flags.iter().flat_map(|flag| names(flag)).chain(own));
+            return Err((
+                Some(*line),
+                format!("{key}: unknown key\nhint: did you mean {}?", nearest(key, known.iter().map(|it| &**it))),
+            ));
+        };
+        let long = format!("--{}", flag.get_long().unwrap_or_default());
+        match (flag.get_action().takes_values(), &values[..]) {
+            (true, _) if values.len() > 1 && !matches!(flag.get_action(), clap::ArgAction::Append) => {
+                return Err((Some(*line), format!("{key}: it takes one value\nhint: write a step for each")));
+            }
+            (true, _) => words.extend(values.iter().map(|value| format!("{long}={}", from_home(value)))),
+            (false, [set]) if set == "true" => words.push(long.clone()),
+            (false, [set]) if set == "false" => {}
+            (false, _) => {
+                return Err((Some(*line), format!("{key}: it takes true or false\nhint: write one of those")));
+            }
+        }
+        lines.push((long, *line));
+    }
+    if step.verb == Verb::Sync {
+        return Ok(None);
+    }
+    let parsed = parser.clone().try_get_matches_from(words).and_then(|matches| Stage::from_arg_matches(&matches));
+    parsed.map(Some).map_err(|error| {
+        let message = error.to_string();
+        let cause =
+            Vec::from_iter(message.split("\n\n").next().unwrap_or_default().split_whitespace().skip(1)).join(" ");
+        let line = lines.iter().find(|(long, _)| cause.contains(&format!("{long} "))).map(|(_, line)| *line);
+        (line, format!("{cause}\nhint: the keys are the flags of `retro benchmark taskset {verb} --help`"))
+    })
+}
+
+/// As a shell would have done for a flag.
+fn from_home(value: &str) -> String {
+    value.strip_prefix("~/").map_or(value.into(), |rest| settings::host().home().join(rest).display().to_string())
+}
