@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use jiff::Timestamp;
@@ -26,6 +26,7 @@ struct Payment {
 /// What an evaluation or a batch has spent, in all its runs and processes.
 pub struct Account {
     pub cap: Option<f64>,
+    journal: PathBuf,
     book: Mutex<Book>,
 }
 
@@ -51,10 +52,18 @@ impl Account {
     pub fn open(journal: &Path, cap: Option<f64>) -> Result<Arc<Self>> {
         journal.parent().map_or(Ok(()), fs::create_dir_all).at(journal)?;
         let appender = File::options().create(true).append(true).open(journal).at(journal)?;
+        appender.lock_shared().at(journal)?;
         let (reader, (unread, spent, dearest_reply, in_flight, is_exhausted)) =
             (File::open(journal).at(journal)?, Default::default());
         let book = Book { appender, reader, unread, spent, dearest_reply, in_flight, is_exhausted };
-        Ok(Arc::new(Self { cap, book: Mutex::new(book) }))
+        Ok(Arc::new(Self { cap, journal: journal.into(), book: Mutex::new(book) }))
+    }
+
+    /// Lets the next that opens it count from nothing, unless another process has it open.
+    pub fn close(&self) {
+        if self.book().appender.try_lock().is_ok() {
+            let _ = fs::remove_file(&self.journal);
+        }
     }
 
     /// Without opening it.

@@ -135,15 +135,28 @@ pub struct Redactor(Vec<String>);
 impl Redactor {
     pub fn of(host: &crate::Host) -> Self {
         const SHORTEST: usize = 8;
-        let is_secret = |name: &str| {
-            name.to_uppercase().split('_').any(|word| ["KEY", "PASSWORD", "SECRET", "TOKEN"].contains(&word))
-        };
-        let values = host.0.iter().filter(|(name, _)| is_secret(name)).map(|(_, value)| value.trim().to_owned());
+        const TELLING: [&str; 4] = ["KEY", "PASSWORD", "SECRET", "TOKEN"];
+        let is_secret = |name: &str| TELLING.iter().any(|part| name.to_uppercase().contains(part));
+        let values = host
+            .0
+            .iter()
+            .filter(|(name, _)| is_secret(name))
+            .flat_map(|(_, value)| value.lines())
+            .map(|line| line.trim().to_owned());
         Self(values.filter(|value| value.len() >= SHORTEST).collect())
     }
 
     pub fn text(&self, text: &str) -> String {
-        self.0.iter().fold(redact(text).into_owned(), |text, secret| text.replace(secret, "[REDACTED:environment]"))
+        self.without_values(&redact(text))
+    }
+
+    pub fn knows_values(&self) -> bool {
+        !self.0.is_empty()
+    }
+
+    /// Only the environment's secrets.
+    pub fn without_values(&self, text: &str) -> String {
+        self.0.iter().fold(text.into(), |text, secret| text.replace(secret, "[REDACTED:environment]"))
     }
 
     /// Each string by itself, since escapes would hide a secret's shape.

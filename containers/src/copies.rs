@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Read};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use bollard::query_parameters::{ExportImagesOptions, ImportImageOptions};
 use futures_util::TryStreamExt;
 use futures_util::future::BoxFuture;
@@ -14,6 +14,9 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use crate::layer::{DEPENDENCIES, tar, unique_tag};
 use crate::{Engine, LayerFile};
+
+/// A copy must not take the space that the attempts need.
+const SPARED_SPACE: u64 = 500 << 20;
 
 /// The engine's own export of some images, with each file compressed as an object, so that copies share layers.
 #[derive(Clone, Serialize, Deserialize)]
@@ -91,6 +94,7 @@ fn store_files(store: &Store, export: impl Read) -> Result<Vec<CopiedFile>> {
             continue;
         }
         let (kind, size) = (if link.is_some() { Kind::Symlink } else { Kind::File }, entry.size());
+        ensure!(store.free_bytes()? > size + SPARED_SPACE, "the archive's disk has too little room");
         let mut object = store.incoming()?;
         let content = io::Cursor::new(link.unwrap_or_default()).chain(&mut entry);
         zstd::stream::copy_encode(content, &mut object, 1).at(store.root())?;

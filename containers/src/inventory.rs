@@ -7,6 +7,7 @@ use crate::Engine;
 use crate::engine::ARCHIVE_LABEL;
 use crate::layer::{DEPENDENCIES, REPOSITORY};
 
+#[derive(Clone)]
 pub struct OwnImage {
     pub id: String,
     /// In seconds since 1970.
@@ -38,18 +39,20 @@ impl Engine {
         let is_root = |(label, image): &(Option<String>, OwnImage)| {
             label.as_deref() == Some(self.archive_id()) || image.tags.iter().any(|tag| tag.contains(&restored))
         };
-        let own = all.iter().filter_map(|it @ (label, image)| {
-            let below =
-                || all.iter().filter(|(_, other)| other.id != image.id && image.layers.starts_with(&other.layers));
-            let is_ours = is_root(it) || label.as_deref() == Some("shared") && below().any(is_root);
-            // An image that a user has named, or built on one of ours, is theirs.
-            let is_named_by_us =
-                |tag: &String| [DEPENDENCIES, REPOSITORY].iter().any(|name| tag.contains(&format!("{name}:")));
-            let bytes = image.bytes.saturating_sub(below().map(|(_, other)| other.bytes).max().unwrap_or(0));
-            let (id, layers, tags) = (image.id.clone(), image.layers.clone(), image.tags.clone());
-            (is_ours && tags.iter().all(is_named_by_us)).then_some(OwnImage { id, bytes, layers, tags, ..*image })
-        });
-        Ok(own.collect())
+        // An image that a user has named, or built on one of ours, is theirs.
+        let is_our_name =
+            |tag: &String| [DEPENDENCIES, REPOSITORY].iter().any(|name| tag.contains(&format!("{name}:")));
+        let mut own = Vec::new();
+        for listed @ (label, image) in &all {
+            let mut below =
+                all.iter().filter(|(_, other)| other.id != image.id && image.layers.starts_with(&other.layers));
+            let base_bytes = below.clone().map(|(_, other)| other.bytes).max().unwrap_or(0);
+            let is_on_ours = label.as_deref() == Some("shared") && below.any(is_root);
+            if (is_root(listed) || is_on_ours) && image.tags.iter().all(is_our_name) {
+                own.push(OwnImage { bytes: image.bytes.saturating_sub(base_bytes), ..image.clone() });
+            }
+        }
+        Ok(own)
     }
 
     /// Without force, so that the engine keeps one that a container uses.

@@ -18,7 +18,7 @@ use crate::ledger::Ran;
 use crate::plan::{Output, Request};
 use crate::recorder::Recorder;
 use crate::worker::{Planned, Report};
-use crate::{Cost, Event, Failure, RunId, Scheduler};
+use crate::{Cost, Event, Failure, RunId, Scheduler, is_damage, is_disk_full};
 
 /// How often a costly job is tried in one pass.
 const TRIES: u32 = 3;
@@ -41,6 +41,7 @@ struct Tracked {
 pub(crate) struct Pass {
     /// What made the pass stop starting jobs, if the archive itself was at fault.
     pub fault: Option<anyhow::Error>,
+    pub free_at_fault: Option<u64>,
     pub met_damage: bool,
     /// Whether a costly job finished.
     pub has_progressed: bool,
@@ -246,16 +247,14 @@ impl<'a, 'run> Dispatcher<'a, 'run> {
 
     fn retry_or_fail(&mut self, id: JobId, job: &Planned, key: Digest, error: anyhow::Error) {
         let cause = Arc::<str>::from(format!("{error:#}"));
-        let mut may_retry = job.is_costly() && !self.draining.is_cancelled() && !error.is::<Failure>();
-        match error.downcast_ref() {
-            Some(retro_store::Error::Damaged(_)) => (self.pass.met_damage, may_retry) = (true, false),
+        let is_the_archives = is_damage(&error) || is_disk_full(&error);
+        let may_retry = job.is_costly() && !is_the_archives && !error.is::<Failure>() && !self.draining.is_cancelled();
+        self.pass.met_damage |= is_damage(&error);
+        if is_disk_full(&error) {
             // Whatever started now would be paid for and then lost.
-            Some(retro_store::Error::DiskFull(_)) => {
-                self.halt(error);
-                may_retry = false;
-            }
-            _ if matches!(job.cost, Cost::Unknown { .. }) => drop(self.pass.final_errors.insert(key, cause.clone())),
-            _ => {}
+            self.halt(error);
+        } else if !is_the_archives && matches!(job.cost, Cost::Unknown { .. }) {
+            self.pass.final_errors.insert(key, cause.clone());
         }
         let tracked = self.tracked(id);
         tracked.tries += 1;
@@ -295,7 +294,9 @@ impl<'a, 'run> Dispatcher<'a, 'run> {
     }
 
     fn halt(&mut self, fault: anyhow::Error) {
-        self.pass.fault.get_or_insert(fault);
+        if self.pass.fault.is_none() {
+            (self.pass.fault, self.pass.free_at_fault) = (Some(fault), self.cache.store.free_bytes().ok());
+        }
         self.draining.cancel();
     }
 

@@ -82,10 +82,10 @@ pub enum Event {
     },
     /// A stored object was damaged, so the run is planned again.
     Repairing,
-    /// The run is planned again after this wait.
+    /// The run is planned again after this wait, or with none, when the disk has room.
     Paused {
         cause: String,
-        millis: u64,
+        millis: Option<u64>,
     },
     Warning {
         text: String,

@@ -38,6 +38,11 @@ pub trait Job: Send + Sync + 'static {
         Audience::Archive
     }
 
+    /// Keeps one output from its audience.
+    fn is_private(_output: &Self::Output) -> bool {
+        false
+    }
+
     fn trace(_output: &Self::Output) -> Trace {
         Trace::default()
     }
@@ -153,6 +158,15 @@ impl fmt::Display for Outage {
 }
 
 impl std::error::Error for Outage {}
+
+/// Whether a stored object was damaged. A planner returns such an error, and its run is repaired.
+pub fn is_damage(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(retro_store::Error::Damaged(_)))
+}
+
+pub fn is_disk_full(error: &anyhow::Error) -> bool {
+    matches!(error.downcast_ref(), Some(retro_store::Error::DiskFull(_)))
+}
 
 /// Runs work that would hold up the async threads.
 pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {

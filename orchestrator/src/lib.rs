@@ -10,7 +10,7 @@
 //!   error or a cancellation is not.
 //! - A costly job is claimed by one process, and its output is on disk before anything sees it.
 //!   Neither needs the ledger.
-//! - A pass over a plan holds a lease on the store, and a clean-up holds the only one.
+//! - A run holds a lease on the store, unless it waits for space, and a clean-up holds the only one.
 //!
 //! Known gap: pools limit one process. Two processes may together run twice as much.
 
@@ -25,13 +25,14 @@ mod key;
 mod ledger;
 mod outlook;
 mod owner;
+mod patience;
 mod plan;
 mod recorder;
 mod scheduler;
 mod worker;
 
 pub use event::{Counts, Entry, Event, Observer, RunId, StageEnd};
-pub use job::{Audience, Cost, Failure, Job, Outage, Spec, Trace, blocking};
+pub use job::{Audience, Cost, Failure, Job, Outage, Spec, Trace, blocking, is_damage, is_disk_full};
 pub use owner::Owner;
 pub use plan::{Handle, Plan, Reporter};
 pub use scheduler::{Invocation, Scheduler};

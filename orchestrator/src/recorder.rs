@@ -35,6 +35,7 @@ pub(crate) struct Recorder<'a> {
     counts: Counts,
     ran_before: u64,
     pub has_failed_stage: bool,
+    pub has_spent: bool,
     /// It has had only cheap jobs, and no stages.
     pub is_routine: bool,
 }
@@ -56,13 +57,14 @@ impl<'a> Recorder<'a> {
             counts: Counts::default(),
             ran_before: 0,
             has_failed_stage: false,
+            has_spent: false,
             is_routine: true,
         }
     }
 
     pub fn begin_pass(&mut self) {
         self.ran_before += std::mem::take(&mut self.counts).ran;
-        (self.live, self.has_failed_stage) = Default::default();
+        (self.live, self.has_failed_stage, self.has_spent) = Default::default();
     }
 
     /// Of this pass.
@@ -129,6 +131,7 @@ impl<'a> Recorder<'a> {
                 self.outlook.start_stage(stage);
                 self.batch.paces.extend(self.outlook.learn(stage, Duration::from_millis(*millis)));
             }
+            (_, Event::Spent { .. }) => self.has_spent = true,
             (_, Event::Paused { cause, .. }) => self.live.paused_by = Some(cause.clone()),
             _ => {}
         }
@@ -150,7 +153,9 @@ impl<'a> Recorder<'a> {
         for text in shared_cache.iter().flat_map(|shared| shared.take_warnings()).chain(rebuilt) {
             self.report(None, Event::Warning { text });
         }
-        (self.counts, self.is_urgent, self.live.due_at) = (counts, false, self.outlook.due_at(slots.get()));
+        self.counts = counts;
+        self.is_urgent = false;
+        self.live.due_at = self.outlook.due_at(slots.get());
         // What ran in an earlier pass is a hit in this one.
         let (ran, cached) = (counts.ran + self.ran_before, counts.cached.saturating_sub(self.ran_before));
         let counts = Counts { ran, cached, ..counts };

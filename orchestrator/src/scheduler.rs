@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fs, future};
 
 use anyhow::{Result, anyhow};
@@ -17,14 +17,14 @@ use tokio_util::sync::CancellationToken;
 use crate::cache::{Cache, SharedCache};
 use crate::dispatcher::{Dispatcher, Pass};
 use crate::history::RunState;
-use crate::ledger::Ledger;
+use crate::ledger::{Ledger, RunRow};
+use crate::patience::Patience;
 use crate::plan::Request;
 use crate::recorder::Recorder;
-use crate::{Event, Failure, Observer, Outage, Owner, Plan, RunId, claim};
+use crate::{Event, Failure, Observer, Outage, Owner, Plan, RunId, claim, is_damage, is_disk_full};
 
 /// How often a run looks at its deadline, and whether it has been cancelled.
 const WATCH_INTERVAL: Duration = Duration::from_millis(200);
-const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 
 /// How a run was asked for.
 #[derive(Clone, Default)]
@@ -122,7 +122,7 @@ impl Scheduler {
         let (mut recorder, stop) = (Recorder::new(self, observer, row.id, Some(&row)), Cell::new(None));
         let planned = tokio::select! {
             planned = self.passes(&mut recorder, &planner) => planned,
-            never = self.watch(row.id, &stop) => match never {},
+            never = self.watch(&row, &stop) => match never {},
         };
 
         let (state, result) = match (stop.get(), planned) {
@@ -150,17 +150,19 @@ impl Scheduler {
         observer: &dyn Observer,
         planner: impl AsyncFn(&Plan) -> Result<T>,
     ) -> Result<T> {
+        let _lease = self.store.lease()?;
         let (planned, pass) =
             self.pass(&mut Recorder::new(self, observer, run, None), &planner, Mode::default(), Pass::default()).await;
         pass.fault.map_or(planned, Err)
     }
 
-    async fn watch(&self, run: RunId, stop: &Cell<Option<Stop>>) -> ! {
+    async fn watch(&self, run: &RunRow, stop: &Cell<Option<Stop>>) -> ! {
         while stop.get().is_none() {
             tokio::time::sleep(WATCH_INTERVAL).await;
+            let _ = self.ledger.attend(run);
             let is_late = self.deadline.is_some_and(|deadline| deadline <= Timestamp::now());
             stop.set(
-                self.ledger.is_asked_to_stop(run).then_some(Stop::Cancelled).or(is_late.then_some(Stop::Deadline)),
+                self.ledger.is_asked_to_stop(run.id).then_some(Stop::Cancelled).or(is_late.then_some(Stop::Deadline)),
             );
         }
         self.interrupt.cancel();
@@ -168,35 +170,42 @@ impl Scheduler {
     }
 
     async fn passes<T>(&self, recorder: &mut Recorder<'_>, planner: &impl AsyncFn(&Plan) -> Result<T>) -> Result<T> {
-        let mut mode = Mode { is_repairing: false, is_patient: !self.patience.is_zero() };
-        let (mut last, mut outage_began) = (Pass::default(), None);
+        let (mut patience, mut is_repairing, mut last) = (Patience::new(self.patience), false, Pass::default());
+        let mut lease = self.store.lease()?;
         loop {
-            let (planned, mut pass) = self.pass(recorder, planner, mode, last).await;
-            let met_damage = pass.fault.is_none() && (pass.met_damage || planned.as_ref().is_err_and(is_damage));
-            let planned = pass.fault.take().map_or(planned, Err);
-            let began =
-                *outage_began.insert(outage_began.filter(|_| !pass.has_progressed).unwrap_or_else(Instant::now));
-            mode.is_repairing = met_damage && !mode.is_repairing;
-            match &planned {
+            // Once patience has ended, one more pass makes what it can of the outage.
+            let mode = Mode { is_repairing, is_patient: patience.is_left() };
+            let planned;
+            (planned, last) = self.pass(recorder, planner, mode, last).await;
+            let met_damage = last.fault.is_none() && (last.met_damage || planned.as_ref().is_err_and(is_damage));
+            let planned = last.fault.take().map_or(planned, Err);
+            is_repairing = met_damage && !is_repairing;
+            let outage = match &planned {
                 _ if self.interrupt.is_cancelled() => return planned,
-                _ if mode.is_repairing => recorder.report(None, Event::Repairing),
-                Err(error) if is_outage(error) && mode.is_patient => {
-                    // The waits grow with the outage.
-                    let wait = began
-                        .elapsed()
-                        .clamp(self.first_backoff * 4, LONGEST_PAUSE)
-                        .min(self.patience.saturating_sub(began.elapsed()));
-                    recorder
-                        .report(None, Event::Paused { cause: format!("{error:#}"), millis: wait.as_millis() as u64 });
-                    let _ = recorder.flush(recorder.counts());
-                    if self.interrupt.run_until_cancelled(tokio::time::sleep(wait)).await.is_none() {
-                        return planned;
-                    }
+                _ if is_repairing => {
+                    recorder.report(None, Event::Repairing);
+                    continue;
                 }
+                Err(error) if mode.is_patient && (error.is::<Outage>() || is_disk_full(error)) => error,
                 _ => return planned,
+            };
+
+            let pause = patience.pause_after(last.has_progressed, recorder.has_spent, self.first_backoff * 4);
+            let free = last.free_at_fault.or(self.store.free_bytes().ok()).filter(|_| is_disk_full(outage));
+            let millis = free.is_none().then_some(pause.as_millis() as u64);
+            recorder.report(None, Event::Paused { cause: format!("{outage:#}"), millis });
+            let _ = recorder.flush(recorder.counts());
+            if let Some(free) = free {
+                // So that a clean-up can make room.
+                drop(lease);
+                if self.interrupt.run_until_cancelled(patience.wait_for_space(&self.store, free)).await != Some(true) {
+                    return planned;
+                }
+                lease = self.store.lease()?;
             }
-            // The last pass makes what it can of the outage.
-            (mode.is_patient, last) = (began.elapsed() < self.patience, pass);
+            if self.interrupt.run_until_cancelled(tokio::time::sleep(pause)).await.is_none() {
+                return planned;
+            }
         }
     }
 
@@ -207,10 +216,6 @@ impl Scheduler {
         Mode { is_repairing, is_patient }: Mode,
         last: Pass,
     ) -> (Result<T>, Pass) {
-        let _lease = match self.store.lease() {
-            Ok(lease) => lease,
-            Err(error) => return (Err(error.into()), last),
-        };
         recorder.begin_pass();
         let (requests, inbox) = mpsc::unbounded_channel();
         let cache = Cache { store: self.store.clone(), shared: self.shared_cache.clone(), is_repairing };
@@ -223,12 +228,4 @@ impl Scheduler {
         };
         tokio::join!(planning, Dispatcher::new(self, recorder, cache, last).dispatch(inbox))
     }
-}
-
-fn is_damage(error: &anyhow::Error) -> bool {
-    matches!(error.downcast_ref(), Some(retro_store::Error::Damaged(_)))
-}
-
-fn is_outage(error: &anyhow::Error) -> bool {
-    error.is::<Outage>() || matches!(error.downcast_ref(), Some(retro_store::Error::DiskFull(_)))
 }

@@ -23,6 +23,7 @@ pub(crate) struct Product {
     pub output: Output,
     pub json: String,
     pub objects: Vec<Object>,
+    pub is_private: bool,
 }
 
 pub(crate) enum Report {
@@ -65,8 +66,13 @@ impl<J: Job> AnyJob for J {
 }
 
 fn product<J: Job>(json: String, value: J::Output) -> Product {
-    let objects = J::objects(&value);
-    Product { output: Output { digest: Digest::of(&json), was_cached: false, value: Arc::new(value) }, json, objects }
+    let (objects, is_private) = (J::objects(&value), J::is_private(&value));
+    Product {
+        output: Output { digest: Digest::of(&json), was_cached: false, value: Arc::new(value) },
+        json,
+        objects,
+        is_private,
+    }
 }
 
 /// A job in a plan.

@@ -34,6 +34,7 @@ pub enum Jobs {
     #[command(after_help = "Examples:\n  retro jobs logs --follow\n  retro jobs logs 12 chart")]
     Logs {
         /// [default: the newest]
+        #[arg(value_parser = run_before_job)]
         run: Option<RunId>,
         /// A step, or a part of a job's name
         job: Option<String>,
@@ -177,6 +178,10 @@ pub struct Serve {
     /// 0 takes any that is free
     #[arg(long, default_value_t = 7387)]
     pub port: u16,
+}
+
+fn run_before_job(text: &str) -> Result<RunId, &'static str> {
+    text.parse().map_err(|_| "the run's number comes first, and `retro jobs status` lists those")
 }
 
 fn deadline(text: &str) -> Result<String, String> {

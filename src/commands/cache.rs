@@ -44,8 +44,9 @@ async fn gc(
 ) -> Result<Exit> {
     let lease = if dry_run { Some(store.lease()?) } else { sole_lease(store, wait).await? };
     let Some(lease) = lease else {
-        output::note("hint: --wait waits for it to end");
-        return global.print(&json!({"is_skipped": true}), |_| "A run is live, so nothing was removed.".into());
+        return global.print(&json!({"is_skipped": true}), |_| {
+            "A run is live, so nothing was removed. --wait waits for it.".into()
+        });
     };
     let mut survey = Survey::take(store, &session.engine, ago(max_age), max_size).await?;
     if !dry_run {

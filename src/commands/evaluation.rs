@@ -1,6 +1,7 @@
 //! `taskset run`, `report`, `compare` and `attempt`.
 
 use anyhow::{Result, bail};
+use jiff::Timestamp;
 use retro_agents::Agent;
 use retro_benchmark::{
     self as benchmark, Budgets, Build, Dimension, Gate, Halt, Lineup, Record, Results, RunOptions, Taskset, Terms,
@@ -93,7 +94,7 @@ impl Context<'_> {
         if let Some(baseline) = baseline {
             lineup = lineup.with_baseline(baseline, &self.store, &host)?;
         }
-        Ok(RunOptions { max_cost, resample, ..self.options_for(lineup) })
+        Ok(RunOptions { max_cost, resample: resample.then(Timestamp::now), ..self.options_for(lineup) })
     }
 
     fn options_for(&self, lineup: Lineup) -> RunOptions {
@@ -104,7 +105,7 @@ impl Context<'_> {
             prices,
             max_cost: None,
             outer_account: None,
-            resample: false,
+            resample: None,
             budgets: Budgets::new(),
         }
     }

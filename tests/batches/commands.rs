@@ -1,6 +1,7 @@
 //! The user's own commands.
 
 use std::fs;
+use std::os::unix::fs::{MetadataExt, symlink};
 
 use retro_test_support::*;
 
@@ -51,6 +52,9 @@ fn a_command_runs_only_when_what_it_is_given_is_new() {
 
     world.write("site/mine", "kept");
     assert_eq!((&*ran(&world, CHAIN), &*world.read("site/mine")), ("double", "kept"));
+    assert_has(&world.batch(CHAIN).ok().stderr, "did not write site/mine");
+    world.write("site/mine", "edited");
+    assert_eq!((&*ran(&world, CHAIN), &*world.read("site/mine")), ("double", "edited"));
 }
 
 #[test]
@@ -124,4 +128,48 @@ fn a_dry_run_changes_nothing_and_does_not_guess_below_a_step_that_would_run() {
     assert_eq!((&*prospects(), world.path("ran").exists()), ("would_run may_run", false));
     world.retro(NIGHT).ok();
     assert_eq!(prospects(), "cached cached");
+}
+
+#[test]
+fn a_command_that_signals_its_group_spares_the_others() {
+    let world = World::empty();
+    world.write("night.toml", "[steps.calm]\ncommand = 'sleep 1'\n[steps.rash]\ncommand = 'sleep 0.3; kill -9 0'");
+    assert_eq!(statuses(&world.retro("jobs run night.toml -j2 --json").exits(1)), "calm completed, rash failed");
+}
+
+#[test]
+fn every_spelling_of_an_output_waits_for_it() {
+    let world = World::empty();
+    world.write("out/[x].txt", "stale");
+    symlink("out", world.path("latest")).unwrap();
+    symlink("nowhere", world.path("out/.#lock")).unwrap();
+    let spellings = [world.path("out/[x].txt").display().to_string(), "calc/../out/*.txt".into(), "latest".into()];
+    let reader =
+        |(n, input)| format!("[steps.r{n}]\ncommand = 'cat out/*.txt > r{n}'\ninputs = '{input}'\noutputs = 'r{n}'\n");
+    let readers: String = spellings.iter().enumerate().map(reader).collect();
+    world
+        .batch(&format!(
+            "{readers}[steps.make]\ncommand = \"sleep 0.3; printf new > 'out/[x].txt'\"\noutputs = 'out/[x].txt'"
+        ))
+        .ok();
+    assert_eq!(["r0", "r1", "r2"].map(|file| world.read(file)), ["new"; 3]);
+}
+
+#[test]
+fn outputs_come_back_as_they_were_and_a_link_or_a_pipe_is_refused() {
+    let world = World::empty();
+    let steps = "[steps.a]\ncommand = 'umask 077; mkdir -p keys/none; echo > keys/id'\noutputs = 'keys'";
+    world.batch(steps).ok();
+    fs::remove_dir_all(world.path("keys")).unwrap();
+    assert_has(&world.batch(steps).ok().stdout, "cached");
+    let modes = ["keys", "keys/none", "keys/id"].map(|path| world.path(path).metadata().unwrap().mode() & 0o777);
+    assert_eq!(modes, [0o700, 0o700, 0o600]);
+    assert_has(
+        &world.batch("[steps.a]\ncommand = 'ln -s keys o'\noutputs = 'o'").exits(1).stdout,
+        "the output o is a link",
+    );
+    assert_has(
+        &world.batch("[steps.a]\ncommand = 'mkfifo p'\noutputs = 'p'").exits(1).stdout,
+        "neither a file nor a folder",
+    );
 }

@@ -91,3 +91,13 @@ fn any_command_can_be_resumed() {
     world.retro("jobs resume 1 --detach").fails("is no batch", "retro sync");
     world.retro("jobs logs 9").fails("there is no run 9", "jobs status");
 }
+
+#[test]
+fn a_live_run_outlives_its_ledger() {
+    let world = World::empty();
+    let child = world.start_waiting("");
+    fs::remove_file(world.path("archive/store/ledger.sqlite")).unwrap();
+    wait_for(|| world.retro("jobs status").ok().stdout.contains("running").then_some(()));
+    world.retro("jobs cancel 1").ok();
+    Ran::of(child).exits(130);
+}

@@ -40,6 +40,9 @@ fn a_mistake_gets_its_line_and_the_next_step_and_nothing_starts() {
     ] {
         world.batch(&format!("{FIRST}{text}")).fails(cause, hint);
     }
+    let after_another = "[steps.a]\ncommand = 'touch started'\noutputs = 'started'\n[steps.b]\nneeds = 'a'\n";
+    world.batch(&format!("{after_another}command = 'x'\ninputs = 'absent'")).fails("the input absent", "inputs");
+    world.batch(&format!("{after_another}do = 'run'\ntaskset = 't'\nagents = 'cluade'")).fails("cluade", "");
     world.batch("").fails("has no steps", "[steps.hello]");
     world.batch(&format!("deadline = '2020-01-01T07:00'\n{FIRST}")).fails("has passed", "--deadline");
     assert!(!world.path("started").exists());

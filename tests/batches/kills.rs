@@ -35,9 +35,8 @@ fn kill(mut child: Child, finished: &mut HashSet<String>) -> bool {
     let is_costly = |job: &&str| {
         ["agent/", "score/", "validate/", "probe/", "command/night/slow"].iter().any(|it| job.starts_with(it))
     };
-    let has_finished = |job: &str| !finished.insert(job.to_owned());
-    let repeated = ran.finished_jobs().into_iter().filter(is_costly).map(has_finished).any(|it| it);
-    assert!(!repeated && ran.code.is_none_or(|code| code == 0), "{}", ran.stderr);
+    let are_new = ran.finished_jobs().into_iter().filter(is_costly).all(|job| finished.insert(job.to_owned()));
+    assert!(are_new && ran.code.is_none_or(|code| code == 0), "{}", ran.stderr);
     ran.code.is_none()
 }
 

@@ -70,7 +70,9 @@ fn secrets_are_redacted_before_they_are_sent_or_dumped() {
     world
         .batch(&format!("[steps.a]\ncommand = 'echo leak {shaped} $DEPLOY_TOKEN; false'\npass_env = 'DEPLOY_TOKEN'"))
         .exits(1);
+    world.set("DEPLOY_TOKEN", "");
     world.retro("jobs dump").ok();
+    world.assert_no_file_has("of-no-known-shape");
     let sent = model.requests().iter().map(|request| request.body.to_string()).collect();
     for text in [sent, files_in(&world.path("run-1")).iter().map(|file| world.read(file)).collect::<String>()] {
         assert!(

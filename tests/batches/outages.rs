@@ -66,6 +66,17 @@ fn when_patience_ends_the_report_is_made_of_what_there_is_and_a_failed_command_h
 }
 
 #[test]
+fn an_outage_that_always_strikes_in_mid_attempt_is_not_paid_for_all_night() {
+    let world = World::with_task();
+    let model = world.dollar_a_reply();
+    model.rescript(|it| {
+        if it.mentions("second") { Reply::Error(503, "api_error", "Down".into()) } else { Reply::Says("Hi".into()) }
+    });
+    world.caller("mine", &["own"], "ask(); ask(user='second')");
+    assert_has(&world.batch(&run_step("mine").replace("[0, 1]", "0")).exits(1).stdout, "It has spent $12.00");
+}
+
+#[test]
 fn the_disk_fills() {
     let world = World::with_task();
     world.agent("large", &format!("{SOLVE}; head -c 3000000 /dev/urandom > noise"));

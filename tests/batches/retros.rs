@@ -73,7 +73,7 @@ fn narration_is_off_unless_it_is_turned_on() {
     world.write(CONFIG, RETROS);
     world.commit("Start", &[("a.py", "")]);
     world.retro("benchmark taskset select --name calc --commit-repo calc").ok();
-    let retro = world.retro("jobs retro --json").json();
+    let retro = world.retro("jobs retro 5 --json").json();
     assert_eq!([&retro["smoothness"], &retro["stages"][0]["stage_id"]], ["bumpy", "scan"]);
     world.write(CONFIG, "[run.execution]\nretro = true");
     world.retro(NIGHT).fails("unknown key run.execution.retro", "run.execution.retros?");

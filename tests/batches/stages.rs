@@ -54,13 +54,14 @@ fn the_cap_is_for_the_whole_batch_and_holds_until_it_has_run_to_its_end() {
         world.caller(id, &["own"], &format!("ask() # {id}"));
     }
     let step = |id| format!("[steps.{id}]\ndo = 'run'\ntaskset = 'calc'\nagents = '{id}.json'\n");
-    world.write("night.toml", format!("max_cost = 2.5\n{}{}", step("a"), step("b")));
+    world.write("night.toml", format!("max_cost = 2.5\n{}{}[steps.hello]\ncommand = 'true'", step("a"), step("b")));
     assert_has(&world.retro("jobs run night.toml --dry-run").ok().stdout, "would run: 2 attempts");
     for _ in 0..2 {
+        world.retro("jobs run night.toml --only hello").ok();
         assert_has(&world.retro("jobs run night.toml -j1").ok().stderr, "The cap of $2.50 is reached");
         assert_eq!(model.requests().len(), 2);
     }
-    assert_eq!(world.retro("jobs resume 4 --max-cost 9 --json").json()["spent_usd"], 4.0);
+    assert_eq!(world.retro("jobs resume --max-cost 9 --json").json()["spent_usd"], 4.0);
     assert_eq!(world.last_run()["spent_usd"], 2.0);
     assert_eq!(world.retro("jobs retro --json").json()["stats"]["total_billing_usd_micros"], 2_000_000);
     assert_eq!(world.retro("jobs run night.toml --json").json()["spent_usd"], 0.0);
@@ -73,4 +74,19 @@ fn a_gate_that_is_not_met_blocks_a_command_but_not_the_report() {
     world.write("night.toml", steps + "[steps.deploy]\ncommand = 'true'\nneeds = 'run'");
     let ran = world.retro("jobs run night.toml --json").exits(3);
     assert_has(&statuses(&ran), "run failed, report completed, deploy blocked");
+}
+
+#[test]
+fn a_resumed_batch_does_not_resample_again() {
+    let world = World::with_task();
+    let model = world.dollar_a_reply();
+    world.caller("mine", &["own"], "ask()");
+    world.write(
+        "night.toml",
+        "max_cost = 1.5\n[steps.run]\ndo = 'run'\ntaskset = 'calc'\nagents = 'mine.json'\nresample = true",
+    );
+    for (line, paid) in [(NIGHT, 1), ("jobs resume 2", 1), (NIGHT, 2)] {
+        assert!(!world.retro(line).ok().stderr.contains("cap"));
+        assert_eq!(model.requests().len(), paid);
+    }
 }

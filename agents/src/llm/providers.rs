@@ -9,7 +9,7 @@ use crate::gateway::Wire;
 pub(super) struct Service {
     pub name: &'static str,
     pub key_variable: &'static str,
-    url_variable: &'static str,
+    pub url_variable: &'static str,
     usual_url: &'static str,
     usual_model: &'static str,
     pub wire: Wire,

@@ -43,8 +43,13 @@ impl Setback {
         let error =
             [&reply["error"], &reply[0]["error"], &reply["choices"][0]["error"]].into_iter().find(|it| !it.is_null());
         if status.is_success() && error.is_none() {
+            let excerpt: String = String::from_utf8_lossy(&body).chars().take(100).collect();
             let is_reply = reply["choices"][0].is_object() || reply["content"].is_array();
-            return if is_reply { Ok(reply) } else { Err(Self::of_provider("sent something that is no reply".into())) };
+            return if is_reply {
+                Ok(reply)
+            } else {
+                Err(Self { blame: Blame::Account, cause: format!("sent no reply, but {excerpt:?}"), asked_wait })
+            };
         }
         let error = error.unwrap_or_default();
         let inner_status = error["code"].as_u64().filter(|_| status.is_success()).and_then(|code| code.try_into().ok());
@@ -68,7 +73,10 @@ impl Setback {
                 format!("it asks for a wait of {} s", wait.as_secs())
             }
             (Blame::Provider, _) => "try again later".into(),
-            (Blame::Account, _) => format!("check {}, its credit, and LLM_MODEL", service.key_variable),
+            (Blame::Account, _) => format!(
+                "check {}, its credit, LLM_MODEL, and the path in {}",
+                service.key_variable, service.url_variable
+            ),
             (Blame::Agent, _) => "choose a model that takes tools and long prompts with LLM_MODEL".into(),
         };
         format!("{server} {}\nhint: {hint}", self.cause.trim_end_matches([':', ' ']))

@@ -2,24 +2,25 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{BufRead, BufReader, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 use retro_agents::Host;
+use retro_agents::secrets::Redactor;
 use retro_containers::last_lines;
 use retro_orchestrator::{Audience, Cost, Job, Plan, RunId, Spec, Trace, blocking};
 use retro_reports::figures::duration;
-use retro_reports::runs::command_log;
-use retro_store::{At, Digest, Entry, Kind, Object, Store, Tree};
-use serde::{Deserialize, Serialize};
+use retro_reports::runs::{command_log, end_of};
+use retro_store::{At, Digest, Object, Store};
 
 use crate::Batch;
-use crate::files::{self, Listing, Pattern, Stamp, ancestors};
-use crate::process::Group;
+use crate::files::{self, Form, Listing, Pattern, Stamp, ancestors};
+use crate::outputs::{Made, Outputs};
+use crate::process::Groups;
 
 /// Every command gets these. They say where things are, and are not in its key.
 const PLAIN_VARIABLES: [&str; 19] = [
@@ -52,7 +53,7 @@ const SETTLING_SECONDS: i64 = 2;
 pub struct Command {
     pub(crate) line: String,
     pub(crate) inputs: Vec<Pattern>,
-    pub(crate) outputs: Vec<String>,
+    pub(crate) outputs: Outputs,
     pub(crate) env: BTreeMap<String, String>,
     pub(crate) pass_env: Vec<String>,
     pub(crate) timeout: Option<Duration>,
@@ -65,7 +66,7 @@ pub(crate) struct Shell {
     batch: String,
     folder: PathBuf,
     host: Host,
-    group: Group,
+    groups: Groups,
 }
 
 #[derive(Clone)]
@@ -82,36 +83,31 @@ pub(crate) struct Execute {
     occasion: Option<RunId>,
 }
 
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Made {
-    files: BTreeMap<String, Entry>,
-    /// Of a command with no outputs, so that what needs it runs whenever it does.
-    ran_at: Option<Timestamp>,
-}
-
 impl Shell {
-    pub fn new(batch: &Batch, host: &Host) -> Result<Arc<Self>> {
-        let group = Group::new().context("cannot start /bin/sh")?;
-        Ok(Arc::new(Self { batch: batch.name(), folder: batch.folder().into(), host: host.clone(), group }))
+    pub fn new(batch: &Batch, host: &Host) -> Arc<Self> {
+        Arc::new(Self {
+            batch: batch.name(),
+            folder: batch.folder().into(),
+            host: host.clone(),
+            groups: Groups::default(),
+        })
     }
 }
 
 impl Command {
-    /// Its own outputs are none.
-    pub(crate) fn list_inputs(&self) -> Result<Listing> {
+    /// Its own outputs are none, and nor are the folders that they are in.
+    fn list_inputs(&self) -> Result<Listing> {
         let mut listing = Listing::new();
         self.inputs.iter().try_for_each(|pattern| pattern.list(&mut listing))?;
-        listing.retain(|path, _| !self.makes(path));
+        listing.retain(|path, _| {
+            !self.outputs.hold(path) && !self.outputs.0.iter().flat_map(|it| ancestors(it)).any(|it| it == path)
+        });
         Ok(listing)
-    }
-
-    fn makes(&self, path: &str) -> bool {
-        ancestors(path).any(|path| self.outputs.iter().any(|output| output == path))
     }
 
     /// With nothing declared, nothing says when it is up to date.
     fn is_cached(&self) -> bool {
-        !self.is_always_run && self.inputs.len() + self.outputs.len() > 0
+        !self.is_always_run && self.inputs.len() + self.outputs.0.len() > 0
     }
 }
 
@@ -127,7 +123,7 @@ impl Execute {
         let (stamps, mut inputs, mut large) = (command.list_inputs()?, BTreeMap::new(), Vec::new());
         for (path, stamp) in &stamps {
             if stamp.size < LARGE {
-                inputs.insert(path.clone(), files::hash(path, stamp.kind)?);
+                inputs.insert(path.clone(), files::hash(path, stamp.form)?);
             } else {
                 let is_settled = stamp.changed.0 + SETTLING_SECONDS < Timestamp::now().as_second();
                 large.push((path, plan.add(Hash { path: shell.folder.join(path), stamp: *stamp, is_settled })));
@@ -152,7 +148,7 @@ impl Execute {
             plain.chain(self.declared_env()).map(|(name, value)| (name.clone(), value.clone())).collect();
         env.insert("RETRO_ROOT".into(), store.root().to_string_lossy().into());
         env.insert("RETRO_RUN".into(), self.run.to_string());
-        for folder in self.command.outputs.iter().filter_map(|output| ancestors(output).nth(1)) {
+        for folder in self.command.outputs.0.iter().filter_map(|output| ancestors(output).nth(1)) {
             fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {folder}"))?;
         }
         let path = command_log(store.root(), self.run, &self.step);
@@ -160,58 +156,60 @@ impl Execute {
         let log =
             create().or_else(|_| fs::create_dir_all(path.with_file_name("")).and_then(|()| create())).at(&path)?;
 
-        let own_group = self.command.timeout.map(|_| Group::new()).transpose()?;
-        let running = own_group.as_ref().unwrap_or(&self.shell.group).run(&self.command.line, &env, log);
-        let timeout = self.command.timeout.unwrap_or(Duration::MAX);
-        let ending = match tokio::time::timeout(timeout, running).await.ok().transpose().context("cannot start it")? {
+        let Command { line, timeout, .. } = &*self.command;
+        let status = self.shell.groups.run(line, &env, log, *timeout).await.context("cannot start the command")?;
+        let ending = match status {
             Some(status) if status.success() => None,
             Some(status) => {
                 Some(status.code().map_or(format!("ended by {status}"), |code| format!("exited with {code}")))
             }
-            None => Some(format!("ran out of its {}", duration(timeout.as_secs_f64() * 1000.0))),
+            None => Some(format!("ran out of its {}", duration(timeout.unwrap_or_default().as_millis() as f64))),
         };
         if path.metadata().is_ok_and(|it| it.len() == 0) {
             let _ = fs::remove_file(&path);
+        } else {
+            self.hide_secrets(store, &path).await?;
         }
         let Some(ending) = ending else { return Ok(()) };
-        let last_words = last_words(&path);
+        let last_words = end_of(&path, 4096).ok().and_then(|end| last_lines([&*end]));
         if store.free_bytes()? < LARGE {
             return Err(retro_store::Error::DiskFull(path).into());
         }
-        let hint = format!("`retro jobs logs {} {}` has all that it printed", self.run, self.step);
-        Err(match last_words {
-            Some(words) => {
-                anyhow!("the command {ending}: {}\nhint: {hint}", words.lines().last().unwrap_or_default().trim())
-            }
-            None => anyhow!(
-                "the command {ending}, and printed nothing\nhint: run it by hand in {}",
-                self.shell.folder.display()
-            ),
-        })
+        let hint = match (status, &last_words) {
+            (None, _) => "raise the step's timeout".into(),
+            (_, Some(_)) => format!("`retro jobs logs {} {}` has all that it printed", self.run, self.step),
+            (_, None) => format!("it printed nothing; run it by hand in {}", self.shell.folder.display()),
+        };
+        let last_line =
+            last_words.as_deref().and_then(|words| words.lines().last()).map(|line| format!(": {}", line.trim()));
+        bail!("the command {ending}{}\nhint: {hint}", last_line.unwrap_or_default())
     }
 
-    fn collect(&self, store: &Store) -> Result<Made> {
+    fn collect(&self, store: &Store, before: &Listing) -> Result<Made> {
         let now = self.command.list_inputs()?;
         if let Some(path) = now.keys().chain(self.stamps.keys()).find(|path| now.get(*path) != self.stamps.get(*path)) {
-            bail!(
-                "the input {path} changed while the command ran\nhint: run it again, or if the command writes there, list that among its outputs"
-            );
+            let hint = "run it again; if the command itself writes there, leave that out of its inputs";
+            bail!("the input {path} changed while the command ran\nhint: {hint}");
         }
-        let mut listing = Listing::new();
-        for output in &self.command.outputs {
-            files::walk(output, false, |path, stamp| listing.extend([(path, stamp)]))
-                .map_err(|error| anyhow!("the command did not make its output {output}: {error}\nhint: correct the command, or the step's outputs"))?;
-        }
-        let stored = |(path, stamp): (String, _)| files::store(store, &path, stamp).map(|entry| (path, entry));
-        let files = listing.into_iter().map(stored).collect::<Result<_>>()?;
-        Ok(Made { files, ran_at: self.command.outputs.is_empty().then(Timestamp::now) })
+        self.command.outputs.collect(store, before)
     }
-}
 
-fn last_words(log: &Path) -> Option<String> {
-    let (mut log, mut end) = (File::open(log).ok()?, Vec::new());
-    log.seek(SeekFrom::Start(log.metadata().ok()?.len().saturating_sub(4096))).ok()?;
-    log.read_to_end(&mut end).ok().and_then(|_| last_lines([&*end]))
+    /// Only this process knows the secrets that the command was given, and others will read its log.
+    async fn hide_secrets(&self, store: &Store, log: &Path) -> Result<()> {
+        let redactor =
+            Redactor::of(&Host(self.declared_env().map(|(name, value)| (name.clone(), value.clone())).collect()));
+        if !redactor.knows_values() {
+            return Ok(());
+        }
+        let (mut hidden, log) = (BufWriter::new(store.stage()?), log.to_owned());
+        blocking(move || {
+            for line in BufReader::new(File::open(&log).at(&log)?).split(b'\n') {
+                writeln!(hidden, "{}", redactor.without_values(&String::from_utf8_lossy(&line.at(&log)?))).at(&log)?;
+            }
+            Ok(hidden.into_inner().map_err(|error| error.into_error()).at(&log)?.place(&log)?)
+        })
+        .await
+    }
 }
 
 impl Job for Execute {
@@ -227,15 +225,18 @@ impl Job for Execute {
         // Values may be secrets, and a key's text is stored.
         let env = BTreeMap::from_iter(self.declared_env().map(|(name, value)| (name, Digest::of(value))));
         spec.param("command", &self.command.line).param("inputs", &self.inputs).param("outputs", &self.command.outputs);
+        let executable = self.stamps.iter().filter(|(_, stamp)| stamp.permissions & 0o100 != 0).map(|(path, _)| path);
+        spec.param("executable", &Vec::from_iter(executable));
         spec.param("env", &env).param("needs", &self.needs).param("always_runs_in", &self.occasion);
         // It may read more of its folder than it declares, unless its author vouches for it.
         spec.param("place", &(!self.command.is_shared).then(|| (self.shell.folder.to_string_lossy(), &self.step)));
     }
 
     async fn run(&self, store: &Store) -> Result<Made> {
+        let before = self.command.outputs.present();
         self.execute(store).await?;
         let (job, store) = (self.clone(), store.clone());
-        blocking(move || job.collect(&store)).await
+        blocking(move || job.collect(&store, &before)).await
     }
 
     fn cost(&self) -> Cost {
@@ -246,43 +247,21 @@ impl Job for Execute {
         if self.command.is_shared && self.command.is_cached() { Audience::Team } else { Audience::Archive }
     }
 
+    /// Elsewhere, the files that it left alone are not there.
+    fn is_private(made: &Made) -> bool {
+        made.untouched().is_some()
+    }
+
     fn trace(made: &Made) -> Trace {
-        Trace { files: made.files.keys().cloned().collect(), logs: Vec::new() }
+        Trace { files: made.files().cloned().collect(), logs: Vec::new() }
     }
 
     fn objects(made: &Made) -> Vec<Object> {
-        made.files.values().map(|entry| Object::Blob(entry.digest)).collect()
+        made.objects()
     }
 
-    /// It must write nothing but the declared outputs, wherever it came from. And nothing of the user's is removed,
-    /// so it cannot stand for a folder that has gained a file.
     fn still_holds(&self, made: &Made) -> bool {
-        let is_declared = |path: &String| {
-            self.command.makes(path)
-                && (self.command.outputs.contains(path) || !path.split('/').skip(1).any(|part| part == ".."))
-        };
-        let mut has_strangers = false;
-        for output in &self.command.outputs {
-            let _ = files::walk(output, false, |path, _| has_strangers |= !made.files.contains_key(&path));
-        }
-        let is_a_tree =
-            Tree::from_iter(made.files.iter().map(|(path, entry)| (path, *entry))).paths().count() == made.files.len();
-        !has_strangers && is_a_tree && made.files.keys().all(is_declared)
-    }
-}
-
-impl Made {
-    /// Puts back the outputs that are missing or have changed.
-    pub fn restore(&self, store: &Store) -> Result<()> {
-        self.files.iter().try_for_each(|(path, entry)| files::restore(store, path, *entry))
-    }
-
-    pub fn is_in_place(&self) -> bool {
-        self.files.iter().all(|(path, entry)| files::is_in_place(path, *entry))
-    }
-
-    pub fn file_count(&self) -> usize {
-        self.files.len()
+        self.command.outputs.can_take(made)
     }
 }
 
@@ -307,7 +286,7 @@ impl Job for Hash {
 
     async fn run(&self, _: &Store) -> Result<Digest> {
         let path = self.subject();
-        blocking(move || files::hash(&path, Kind::File)).await
+        blocking(move || files::hash(&path, Form::File)).await
     }
 
     fn still_holds(&self, _: &Digest) -> bool {

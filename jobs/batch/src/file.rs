@@ -43,6 +43,8 @@ pub struct Step {
     pub(crate) named_needs: (Vec<String>, usize),
     /// Those too whose files or taskset it uses, by their place in the batch.
     pub needs: Vec<usize>,
+    /// The inputs and files that it names, and that another step makes.
+    pub(crate) made_inputs: Vec<String>,
 }
 
 pub enum Action {
@@ -114,8 +116,9 @@ impl Batch {
         };
         let read =
             || io::Result::Ok((io::read_to_string(File::open(path)?.take(LARGEST_FILE + 1))?, path.canonicalize()?));
-        let (text, path) =
-            read().map_err(|error| anyhow!("cannot read {shown}: {error}\nhint: name a batch file, saved as UTF-8"))?;
+        let (text, path) = read().map_err(|error| {
+            anyhow!("cannot read {shown}: {error}\nhint: check that path, and that it is text in UTF-8")
+        })?;
         ensure!(text.len() as u64 <= LARGEST_FILE, "{shown} is over {} MiB\nhint: split it", LARGEST_FILE >> 20);
         // A shell would take the `\r` in a command of several lines for part of a word.
         let text = text.replace("\r\n", "\n");
@@ -196,7 +199,7 @@ fn step(field: &Field) -> Result<Step> {
     };
     let named_needs =
         find("needs").map(|needs| anyhow::Ok((needs.texts()?, needs.line))).transpose()?.unwrap_or_default();
-    Ok(Step { name: name.into(), line: field.line, action, named_needs, needs: Vec::new() })
+    Ok(Step { name: name.into(), line: field.line, action, named_needs, needs: Vec::new(), made_inputs: Vec::new() })
 }
 
 fn built_in(step: &Field, verb: &Field, fields: &[Field]) -> Result<BuiltIn> {
@@ -216,6 +219,7 @@ fn built_in(step: &Field, verb: &Field, fields: &[Field]) -> Result<BuiltIn> {
             _ if verb != Verb::Sync && strsim::damerau_levenshtein(field.key, "taskset") < 3 => {
                 return Err(field.unknown(&["taskset"]));
             }
+            "deadline" | "patience" => return Err(field.unknown(&[])),
             key => built_in.settings.push(Setting { key: key.into(), line: field.line, values: field.texts()? }),
         }
     }
@@ -240,13 +244,13 @@ fn command(fields: &[Field]) -> Result<Command> {
                 command.inputs = field.texts()?.iter().map(pattern).collect::<Result<_>>()?;
             }
             "needs" => {}
-            "outputs" => command.outputs = field.texts()?.iter().map(|path| tidy(path)).collect(),
+            "outputs" => command.outputs.0 = field.texts()?.iter().map(|path| tidy(path)).collect(),
             "pass_env" => command.pass_env = field.texts()?,
             "share" => command.is_shared = field.flag()?,
             "timeout" => command.timeout = Some(field.parsed(parse_duration)?),
             _ => return Err(field.unknown(&COMMAND_KEYS)),
         }
-        if field.key == "outputs" && command.outputs.iter().any(|path| path == "." || path.contains('*')) {
+        if field.key == "outputs" && command.outputs.0.iter().any(|path| path == "." || path.contains('*')) {
             return Err(field.fault("an output is a file or a folder of its own", "name it without wildcards"));
         }
     }
@@ -277,6 +281,9 @@ impl<'a> Field<'a> {
     }
 
     fn unknown(&self, known: &[&str]) -> Error {
+        if TOP_KEYS.contains(&self.key) {
+            return self.fault("this step has no such key", "move it to the top of the file, above the first step");
+        }
         self.fault("unknown key", format!("did you mean {}?", nearest(self.key, known.iter().copied())))
     }
 

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File, Metadata, Permissions};
-use std::io::{self, Read};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use globset::{GlobBuilder, GlobMatcher};
-use retro_store::{At, Digest, Entry, Kind, Store};
-use serde::Serialize;
+use retro_store::{At, Digest};
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 /// Of a file that is being put in place. One that a kill leaves is neither input nor output.
@@ -24,11 +24,19 @@ pub struct Pattern {
     glob: Option<GlobMatcher>,
 }
 
-/// What changes when a file is written to.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Form {
+    File,
+    Folder,
+    Link,
+}
+
+/// What changes when a file is written to. A folder has only its form and permissions.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Stamp {
-    #[serde(skip)]
-    pub kind: Kind,
+    pub form: Form,
+    pub permissions: u32,
     pub size: u64,
     inode: u64,
     modified: (i64, i64),
@@ -37,15 +45,13 @@ pub struct Stamp {
 
 pub type Listing = BTreeMap<String, Stamp>;
 
-/// Without `./` and surplus slashes, so that one file has one spelling.
+/// Without `./` and surplus slashes.
 pub fn tidy(path: &str) -> String {
     let parts = Vec::from_iter(path.split('/').filter(|part| !["", "."].contains(part))).join("/");
-    if path.starts_with('/') {
-        format!("/{parts}")
-    } else if parts.is_empty() {
-        ".".into()
-    } else {
-        parts
+    match parts {
+        _ if path.starts_with('/') => format!("/{parts}"),
+        _ if parts.is_empty() => ".".into(),
+        _ => parts,
     }
 }
 
@@ -70,114 +76,107 @@ impl Pattern {
         self.matches(output) || is_deeper && Path::new(output).extension().is_none()
     }
 
-    /// Links are followed, and `.git` is passed over. Naming no file is an error, unless it is an empty folder.
+    /// Links are followed, and `.git` is passed over. Naming nothing is an error.
     pub fn list(&self, listing: &mut Listing) -> Result<()> {
-        let mut found = self.glob.is_none();
-        let walked = walk(&self.base, true, |path, stamp| {
-            if self.matches(&path) {
-                found = true;
-                listing.insert(path, stamp);
-            }
-        });
         let unusable = |cause: &dyn std::fmt::Display| {
             anyhow!(
                 "cannot read the input {}: {cause}\nhint: correct the step's inputs, or add a step that makes it",
                 self.text
             )
         };
-        walked.map_err(|error| unusable(&error))?;
-        if found { Ok(()) } else { Err(unusable(&"it matches no file")) }
+        let mut found = walk(&self.base, true).map_err(|error| unusable(&error))?;
+        found.retain(|path, _| self.matches(path));
+        if found.is_empty() {
+            return Err(unusable(&"it matches no file"));
+        }
+        listing.extend(found);
+        Ok(())
     }
 
+    /// Real names have brackets and braces too.
     fn matches(&self, path: &str) -> bool {
-        self.glob.as_ref().is_none_or(|glob| ancestors(path).any(|path| glob.is_match(path)))
+        self.glob.as_ref().is_none_or(|glob| ancestors(path).any(|path| path == self.text || glob.is_match(path)))
     }
 }
 
 impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        let kind = match metadata.mode() & 0o100 {
-            _ if metadata.is_symlink() => Kind::Symlink,
-            0 => Kind::File,
-            _ => Kind::Executable,
-        };
+    /// `None` for a pipe, a socket or a device.
+    pub fn of(metadata: &Metadata) -> Option<Self> {
+        let (permissions, never) = (metadata.mode() & 0o777, (0, 0));
+        if metadata.is_dir() {
+            return Some(Self { form: Form::Folder, permissions, size: 0, inode: 0, modified: never, changed: never });
+        }
+        let form = if metadata.is_symlink() { Form::Link } else { metadata.is_file().then_some(Form::File)? };
         let (modified, changed) =
             ((metadata.mtime(), metadata.mtime_nsec()), (metadata.ctime(), metadata.ctime_nsec()));
-        Self { kind, size: metadata.len(), inode: metadata.ino(), modified, changed }
+        Some(Self { form, permissions, size: metadata.len(), inode: metadata.ino(), modified, changed })
     }
 }
 
-/// Every file and link at or below `path`.
-pub fn walk(path: &str, follow_links: bool, mut visit: impl FnMut(String, Stamp)) -> io::Result<()> {
+/// All that is at or below `path`. A link that is followed and leads nowhere is left out.
+pub fn walk(path: &str, follow_links: bool) -> io::Result<Listing> {
     let describe = |path: &str| if follow_links { fs::metadata(path) } else { fs::symlink_metadata(path) };
-    let top = describe(path)?;
-    if !top.is_dir() {
-        visit(path.into(), Stamp::of(&top));
-        return Ok(());
+    let top = Stamp::of(&describe(path)?).ok_or_else(|| io::Error::other("it is neither a file nor a folder"))?;
+    let mut listing = Listing::from([(path.into(), top)]);
+    if top.form != Form::Folder {
+        return Ok(listing);
     }
-    let is_wanted = |entry: &walkdir::DirEntry| entry.depth() == 0 || !follow_links || entry.file_name() != ".git";
-    for entry in WalkDir::new(path).follow_links(follow_links).into_iter().filter_entry(is_wanted) {
-        let entry = entry?;
+    let is_wanted = |entry: &walkdir::DirEntry| !follow_links || entry.file_name() != ".git";
+    for entry in WalkDir::new(path).min_depth(1).follow_links(follow_links).into_iter().filter_entry(is_wanted) {
+        let entry = match entry {
+            Ok(entry) => entry,
+            Err(error) => match error.io_error() {
+                Some(cause) if cause.kind() == ErrorKind::NotFound => continue,
+                Some(cause) => return Err(io::Error::other(format!("{error}: {cause}"))),
+                None => return Err(error.into()),
+            },
+        };
         let unnamed = || io::Error::other(format!("{} has a name that is not UTF-8", entry.path().display()));
         let name = entry.path().to_str().ok_or_else(unnamed)?;
-        if (entry.file_type().is_file() || entry.file_type().is_symlink()) && !name.ends_with(UNFINISHED) {
-            visit(tidy(name), Stamp::of(&describe(name)?));
-        }
+        listing.extend(
+            Stamp::of(&describe(name)?).filter(|_| !name.ends_with(UNFINISHED)).map(|stamp| (tidy(name), stamp)),
+        );
     }
-    Ok(())
+    Ok(listing)
 }
 
-fn content(path: &str, kind: Kind) -> io::Result<Box<dyn Read>> {
-    Ok(match kind {
-        Kind::Symlink => Box::new(io::Cursor::new(fs::read_link(path)?.into_os_string().into_encoded_bytes())),
-        _ => Box::new(File::open(path)?),
+/// A link's is its target, and a folder's is empty.
+pub fn content(path: &str, form: Form) -> io::Result<Box<dyn Read>> {
+    Ok(match form {
+        Form::File => Box::new(File::open(path)?),
+        Form::Folder => Box::new(io::empty()),
+        Form::Link => Box::new(io::Cursor::new(fs::read_link(path)?.into_os_string().into_encoded_bytes())),
     })
 }
 
-pub fn hash(path: &str, kind: Kind) -> Result<Digest> {
-    content(path, kind)
+pub fn hash(path: &str, form: Form) -> Result<Digest> {
+    content(path, form)
         .and_then(Digest::of_reader)
         .map_err(|error| anyhow!("cannot read {path}: {error}\nhint: check its permissions"))
 }
 
-pub fn store(store: &Store, path: &str, Stamp { kind, size, .. }: Stamp) -> Result<Entry> {
-    const SMALL: u64 = 1 << 20;
-    let mut content = content(path, kind).with_context(|| format!("cannot read the output {path}"))?;
-    if size < SMALL {
-        let mut bytes = Vec::new();
-        content.read_to_end(&mut bytes).at(path)?;
-        return Ok(Entry { kind, digest: store.put(&bytes)? });
-    }
-    let mut object = store.incoming()?;
-    io::copy(&mut content, &mut object).at(store.root())?;
-    Ok(Entry { kind, digest: object.finish()? })
-}
-
-/// Makes `path` what `entry` says, unless it is already.
-pub fn restore(store: &Store, path: &str, entry: Entry) -> Result<()> {
-    if is_in_place(path, entry) { Ok(()) } else { put(path, entry.kind, store.outgoing(entry.digest)?) }
-}
-
-pub fn is_in_place(path: &str, entry: Entry) -> bool {
-    let present = fs::symlink_metadata(path).ok().map(|metadata| Stamp::of(&metadata).kind);
-    present == Some(entry.kind) && hash(path, entry.kind).is_ok_and(|digest| digest == entry.digest)
-}
-
-/// In one step.
-pub fn put(path: &str, kind: Kind, mut content: impl Read) -> Result<()> {
+/// In one step. The umask applies to `permissions`.
+pub fn put(path: &str, form: Form, permissions: u32, mut content: impl Read) -> Result<()> {
     let folder = std::path::absolute(path)?.with_file_name("");
     let mut write = || {
         fs::create_dir_all(&folder)?;
         let mut builder = tempfile::Builder::new();
-        builder.suffix(UNFINISHED).permissions(Permissions::from_mode(if kind == Kind::File { 0o666 } else { 0o777 }));
-        let staged = if kind == Kind::Symlink {
-            let target = io::read_to_string(&mut content)?;
-            builder.make_in(&folder, |link| symlink(&target, link))?.into_temp_path()
-        } else {
-            let mut file = builder.tempfile_in(&folder)?;
-            io::copy(&mut content, &mut file).map(|_| file.into_temp_path())?
-        };
-        staged.persist(path).map_err(io::Error::from)
+        builder.suffix(UNFINISHED).permissions(Permissions::from_mode(permissions & 0o777));
+        match form {
+            Form::Folder => fs::rename(
+                builder.permissions(Permissions::from_mode(permissions & 0o777 | 0o700)).tempdir_in(&folder)?.keep(),
+                path,
+            ),
+            Form::Link => {
+                let target = io::read_to_string(&mut content)?;
+                Ok(builder.make_in(&folder, |link| symlink(&target, link))?.persist(path).map(drop)?)
+            }
+            Form::File => {
+                let mut file = builder.tempfile_in(&folder)?;
+                io::copy(&mut content, &mut file)?;
+                Ok(file.persist(path).map(drop)?)
+            }
+        }
     };
     write().at(path).map_err(|error| match error {
         retro_store::Error::Io { cause, .. } => {

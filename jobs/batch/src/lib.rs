@@ -3,11 +3,13 @@
 //! A batch is one plan. Each step waits for those that it needs, and then adds the jobs that its command
 //! would add. A batch keeps no state of its own, so after a kill or an outage it is simply planned again.
 
+mod check;
 mod command;
 mod deadline;
 mod file;
 mod files;
 mod order;
+mod outputs;
 mod preview;
 mod process;
 mod run;

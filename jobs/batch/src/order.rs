@@ -1,6 +1,7 @@
 //! Which steps wait for which: those that `needs` names, that make its inputs, and that come before it on its taskset.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 use petgraph::algo::{astar, kosaraju_scc};
@@ -9,15 +10,18 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use crate::files::{Pattern, ancestors, tidy};
 use crate::{Action, Batch, BuiltIn, Step, Verb, nearest};
 
-/// The step that makes each file or folder.
-#[derive(Default)]
-struct Makers<'a>(BTreeMap<&'a str, usize>);
+/// The step that makes each file or folder, by its real path, so that all the spellings of one meet.
+struct Makers<'a> {
+    folder: &'a Path,
+    by_path: BTreeMap<String, usize>,
+    real_paths: HashMap<PathBuf, PathBuf>,
+}
 
 pub(crate) fn connect(batch: &mut Batch) -> Result<()> {
     let places: HashMap<_, _> = batch.steps.iter().enumerate().map(|(place, step)| (&*step.name, place)).collect();
-    let (makers, mut all_needs) = (Makers::of(batch)?, Vec::new());
     let built_ins =
         Vec::from_iter(batch.steps.iter().enumerate().filter_map(|(place, step)| Some((place, step.built_in()?))));
+    let (mut makers, mut links) = (Makers::of(batch)?, Vec::new());
     for (place, step) in batch.steps.iter().enumerate() {
         let (named, line) = &step.named_needs;
         let unknown = |name| {
@@ -30,27 +34,32 @@ pub(crate) fn connect(batch: &mut Batch) -> Result<()> {
             .iter()
             .map(|name| places.get(&**name).copied().ok_or_else(|| unknown(name)))
             .collect::<Result<BTreeSet<_>>>()?;
-        match &step.action {
+        let mut made = match &step.action {
             Action::Command(command) => {
-                if let Some(input) = command.inputs.iter().find(|input| command.outputs.contains(&input.text)) {
+                if let Some(input) = command.inputs.iter().find(|input| command.outputs.0.contains(&input.text)) {
                     return Err(batch.fault(
                         step.line,
                         format!("{} is an input and an output\nhint: write to another file", input.text),
                     ));
                 }
-                needs.extend(
-                    command.inputs.iter().flat_map(|input| makers.of_input(input)).filter(|maker| *maker != place),
-                );
+                Vec::from_iter(
+                    command
+                        .inputs
+                        .iter()
+                        .flat_map(|input| makers.of_input(input).into_iter().map(|maker| (&input.text, maker))),
+                )
             }
             Action::BuiltIn(ours) => {
-                let paths = ours.settings.iter().flat_map(|setting| &setting.values);
-                needs.extend(paths.filter_map(|path| makers.holding(&tidy(path))).filter(|maker| *maker != place));
                 needs.extend(earlier_on_taskset(batch, place, ours, &built_ins)?);
+                let paths = ours.settings.iter().flat_map(|setting| &setting.values);
+                paths.filter_map(|path| Some((path, makers.holding(path)?))).collect()
             }
-        }
-        all_needs.push(Vec::from_iter(needs));
+        };
+        made.retain(|(_, maker)| *maker != place);
+        needs.extend(made.iter().map(|(_, maker)| *maker));
+        links.push((Vec::from_iter(needs), Vec::from_iter(made.into_iter().map(|(input, _)| input.clone()))));
     }
-    batch.steps.iter_mut().zip(all_needs).for_each(|(step, needs)| step.needs = needs);
+    batch.steps.iter_mut().zip(links).for_each(|(step, links)| (step.needs, step.made_inputs) = links);
     refuse_cycles(batch)
 }
 
@@ -120,7 +129,7 @@ impl Step {
 
     fn outputs(&self) -> &[String] {
         match &self.action {
-            Action::Command(command) => &command.outputs,
+            Action::Command(command) => &command.outputs.0,
             Action::BuiltIn(built_in) => built_in.output.as_slice(),
         }
     }
@@ -128,42 +137,56 @@ impl Step {
 
 impl<'a> Makers<'a> {
     fn of(batch: &'a Batch) -> Result<Self> {
-        let mut makers = Self::default();
+        let mut makers = Self { folder: batch.folder(), by_path: BTreeMap::new(), real_paths: HashMap::new() };
         for (place, step) in batch.steps.iter().enumerate() {
             for output in step.outputs() {
-                if let Some(rival) =
-                    makers.holding(output).into_iter().chain(makers.inside(output)).find(|it| *it != place)
-                {
+                let mut rivals =
+                    makers.holding(output).into_iter().chain(makers.below(output).into_iter().map(|(_, maker)| maker));
+                if let Some(rival) = rivals.find(|rival| *rival != place) {
                     let cause = format!(
                         "{output} is made by the step {} too\nhint: give each step its own outputs",
                         batch.steps[rival].name
                     );
                     return Err(batch.fault(step.line, cause));
                 }
-                makers.0.insert(output, place);
+                let real = makers.real(output);
+                makers.by_path.insert(real, place);
             }
         }
         Ok(makers)
     }
 
+    fn of_input(&mut self, input: &Pattern) -> Vec<usize> {
+        let below = self.below(&input.base).into_iter().filter(|(path, _)| input.may_reach(path));
+        below.map(|(_, maker)| maker).chain(self.holding(&input.base)).collect()
+    }
+
     /// The maker of `path`, or of a folder that it is in.
-    fn holding(&self, path: &str) -> Option<usize> {
-        ancestors(path).find_map(|path| self.0.get(path).copied())
+    fn holding(&mut self, path: &str) -> Option<usize> {
+        ancestors(&self.real(path)).find_map(|path| self.by_path.get(path).copied())
     }
 
-    fn below(&self, folder: &str) -> Vec<(&'a str, usize)> {
-        let prefix = if folder == "." { String::new() } else { format!("{folder}/") };
-        let from = self.0.range::<str, _>((std::ops::Bound::Included(&*prefix), std::ops::Bound::Unbounded));
-        from.take_while(|(path, _)| path.starts_with(&prefix)).map(|(path, place)| (*path, *place)).collect()
+    /// The outputs inside `folder`, spelled from it.
+    fn below(&mut self, folder: &str) -> Vec<(String, usize)> {
+        let prefix = self.real(folder) + "/";
+        let from = self.by_path.range(prefix.clone()..);
+        from.map_while(|(path, maker)| Some((tidy(&format!("{folder}/{}", path.strip_prefix(&prefix)?)), *maker)))
+            .collect()
     }
 
-    fn inside(&self, folder: &str) -> impl Iterator<Item = usize> {
-        self.below(folder).into_iter().map(|(_, place)| place)
+    fn real(&mut self, path: &str) -> String {
+        self.resolve(&self.folder.join(tidy(path))).to_string_lossy().into()
     }
 
-    fn of_input(&self, input: &Pattern) -> impl Iterator<Item = usize> {
-        let inside =
-            self.below(&input.base).into_iter().filter(|(path, _)| input.may_reach(path)).map(|(_, place)| place);
-        self.holding(&input.base).into_iter().chain(inside)
+    /// As far as it exists.
+    fn resolve(&mut self, path: &Path) -> PathBuf {
+        if let Some(known) = self.real_paths.get(path) {
+            return known.clone();
+        }
+        let real = match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) if !path.is_symlink() => self.resolve(parent).join(name),
+            _ => path.canonicalize().unwrap_or(path.into()),
+        };
+        self.real_paths.entry(path.into()).or_insert(real).clone()
     }
 }

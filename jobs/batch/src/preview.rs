@@ -43,7 +43,7 @@ struct Previewer<'a> {
 
 impl Batch {
     pub async fn preview(&self, plan: &Plan, means: &Means<'_>, slots: NonZeroUsize) -> Result<Vec<StepPreview>> {
-        let previewer = Previewer { plan, means, shell: Shell::new(self, &means.host)?, slots };
+        let previewer = Previewer { plan, means, shell: Shell::new(self, &means.host), slots };
         // Of the commands that are cached.
         let fingerprints = Vec::from_iter(self.steps.iter().map(|_| SetOnce::<Option<Digest>>::new()));
         let preview = async |(step, fingerprint): (&Step, &SetOnce<_>)| {

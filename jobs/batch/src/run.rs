@@ -1,9 +1,7 @@
-//! Checks a batch, and plans it.
+//! Plans a batch.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -11,17 +9,16 @@ use anyhow::{Error, Result};
 use futures_util::TryStreamExt;
 use futures_util::stream::FuturesUnordered;
 use retro_agents::{Account, Host};
-use retro_benchmark::{Build, Results, Selection};
+use retro_benchmark::{Halt, Results};
 use retro_containers::Engine;
-use retro_orchestrator::{Event, Failure, Outage, Plan, RunId, StageEnd};
+use retro_orchestrator::{Event, Failure, Outage, Plan, RunId, StageEnd, is_damage, is_disk_full};
 use retro_store::{Digest, Store};
-use retro_tasksets::count;
 use serde::Serialize;
 use tokio::sync::SetOnce;
 
 use crate::command::{Execute, Shell};
 use crate::work::Done;
-use crate::{Action, Batch, BuiltIn, Step, Verb, Work};
+use crate::{Action, Batch, BuiltIn, Step, Work};
 
 /// What the command line hands down.
 pub struct Means<'a> {
@@ -50,6 +47,18 @@ pub struct StepOutcome {
     fingerprint: Option<Digest>,
 }
 
+impl StepOutcome {
+    /// Whether a cap left some of its attempts undone.
+    pub fn is_capped(&self) -> bool {
+        self.results.as_ref().is_some_and(|results| matches!(results.halt, Some(Halt::Capped { .. })))
+    }
+
+    /// Whether a gate is all that it failed by.
+    pub fn is_gated(&self) -> bool {
+        self.results.iter().flat_map(Results::rulings).any(|ruling| !ruling.is_met && ruling.reason == self.detail)
+    }
+}
+
 struct Pass<'a> {
     batch: &'a Batch,
     means: &'a Means<'a>,
@@ -60,61 +69,15 @@ struct Pass<'a> {
 }
 
 impl Batch {
-    /// All that can be known before a step has run. Returns warnings.
-    pub fn check(&self, means: &Means) -> Result<Vec<String>> {
-        let mut warnings = Vec::new();
-        for step in &self.steps {
-            let checked = match &step.action {
-                Action::Command(command) if step.needs.is_empty() => command.list_inputs().map(drop),
-                Action::Command(_) => Ok(()),
-                Action::BuiltIn(built_in) => self.check_built_in(step, built_in, means, &mut warnings),
-            };
-            checked.map_err(|error| self.fault(step.line, format!("{}: {error:#}", step.name)))?;
-        }
-        Ok(warnings)
-    }
-
-    fn check_built_in(&self, step: &Step, built_in: &BuiltIn, means: &Means, warnings: &mut Vec<String>) -> Result<()> {
-        let earlier =
-            Vec::from_iter(self.with_all_needs(step.needs.clone()).into_iter().map(|it| self.steps[it].built_in()));
-        let follows = |verb| earlier.iter().flatten().any(|it| it.verb == verb && it.taskset == built_in.taskset);
-        // A command may make whatever is missing now.
-        let is_sure = earlier.iter().all(Option::is_some);
-        match (means.resolve)(built_in) {
-            Ok(Work::Run(taskset, options, _)) => {
-                warnings.extend(options.obstacles().map(|error| format!("the step {} may fail: {error:#}", step.name)));
-                if is_sure && !follows(Verb::Build) { Build::active(&taskset).map(drop) } else { Ok(()) }
-            }
-            _ if !is_sure => Ok(()),
-            Ok(Work::Bundle { taskset, .. } | Work::Build(taskset, _)) if !follows(Verb::Select) => {
-                Selection::load(&taskset).map(drop)
-            }
-            Ok(Work::Report { taskset, eval, budgets, .. }) if !follows(Verb::Run) => {
-                retro_benchmark::report(&taskset, &eval, &budgets).map(drop)
-            }
-            resolved => resolved.map(drop),
-        }
-    }
-
     /// What has been spent since this file last ran to its end within its cap.
     pub fn account(&self, store: &Store) -> Result<Arc<Account>> {
-        Ok(Account::open(&self.journal(store), self.max_cost)?)
-    }
-
-    /// The next run counts from nothing.
-    pub fn close_account(&self, store: &Store) {
-        let _ = fs::remove_file(self.journal(store));
-    }
-
-    fn journal(&self, store: &Store) -> PathBuf {
-        store
-            .root()
-            .join(format!("runs/spend/{}.jsonl", Digest::of(self.path.as_os_str().as_encoded_bytes()).prefix(16)))
+        let name = Digest::of(self.path.as_os_str().as_encoded_bytes()).prefix(16);
+        Ok(Account::open(&store.root().join(format!("runs/spend/{name}.jsonl")), self.max_cost)?)
     }
 
     pub async fn run(&self, plan: &Plan, engine: &Engine, means: &Means<'_>) -> Result<Conclusion> {
         let outcomes = self.steps.iter().map(|_| SetOnce::new()).collect();
-        let shell = Shell::new(self, &means.host)?;
+        let shell = Shell::new(self, &means.host);
         let pass = Pass { batch: self, means, engine, shell, outcomes, outage: RefCell::default() };
         let plans = Vec::from_iter(self.steps.iter().map(|step| plan.within(&step.name)));
         for (step, plan) in self.steps.iter().zip(&plans) {
@@ -175,18 +138,26 @@ impl Pass<'_> {
     }
 
     async fn perform(&self, plan: &Plan, step: &Step, needs: BTreeMap<String, Digest>) -> Result<Done> {
+        let first_run = self.means.continues.unwrap_or(plan.run_id());
         match &step.action {
             // Boxed, so that a batch of many commands does not pay for the largest step in each.
-            Action::BuiltIn(built_in) => Box::pin((self.means.resolve)(built_in)?.perform(plan, self.engine)).await,
+            Action::BuiltIn(built_in) => {
+                Box::pin((self.means.resolve)(built_in)?.perform(plan, self.engine, first_run)).await
+            }
             Action::Command(command) => {
                 let job = plan
                     .add(Execute::new(plan, &self.shell, (&step.name, command), needs, self.means.continues).await?);
                 let made = job.output().await?;
-                let detail = match job.was_cached() {
-                    true => made.restore(plan.store()).map(|()| "cached".into())?,
-                    false if made.file_count() == 0 => "ran".into(),
-                    false => format!("ran, and made {}", count(made.file_count(), "file")),
+                let detail = if job.was_cached() {
+                    made.restore(plan.store()).map(|()| "cached".into())?
+                } else {
+                    made.summary()
                 };
+                if let Some(files) = made.untouched() {
+                    plan.report(Event::Warning {
+                        text: format!("the step {} did not write {files}, which it left as they were", step.name),
+                    });
+                }
                 Ok(Done::new(detail, Digest::of_json(&made)))
             }
         }
@@ -215,9 +186,5 @@ impl Pass<'_> {
 }
 
 fn ends_the_pass(plan: &Plan, error: &Error) -> bool {
-    match error.downcast_ref() {
-        Some(retro_store::Error::DiskFull(_)) => true,
-        Some(retro_store::Error::Damaged(_)) => !plan.is_repairing(),
-        _ => error.downcast_ref() == Some(&Failure::Stopped),
-    }
+    is_disk_full(error) || is_damage(error) && !plan.is_repairing() || error.downcast_ref() == Some(&Failure::Stopped)
 }

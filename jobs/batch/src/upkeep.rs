@@ -14,7 +14,7 @@ use serde::Serialize;
 use walkdir::WalkDir;
 
 /// The kinds of jobs whose outputs were paid for.
-const PAID: [&str; 2] = ["agent", "answer"];
+const PAID: [&str; 2] = [retro_benchmark::PAID_KIND, retro_reports::PAID_KIND];
 
 /// The archive, as a clean-up sees it.
 #[derive(Serialize)]
@@ -55,7 +55,7 @@ impl Survey {
             holdings.push(Holding { class: "images", is_data, used_at, bytes: image.bytes, mentions: Vec::new() });
             things.push(Doomed::Image(image));
         }
-        for (path, copy) in (Vault { store: store.clone(), shared: None }).records() {
+        for (path, copy) in Vault::records(store) {
             let (metadata, is_data) = (path.metadata().at(&path)?, copy.image_ids.iter().any(is_published));
             let used_at = metadata.modified().at(&path)?.try_into()?;
             holdings.push(Holding {
@@ -114,7 +114,7 @@ pub fn verify(store: &Store, progress: impl Fn(u64, u64)) -> Result<Verified> {
             }
         }
     }
-    for (path, copy) in (Vault { store: store.clone(), shared: None }).records() {
+    for (path, copy) in Vault::records(store) {
         if !copy.objects().into_iter().all(|object| store.has(object)) {
             verified.problems.push(format!("the copy of an image {} lacks an object", path.display()));
         }

@@ -8,12 +8,13 @@ use retro_benchmark::{
     self as benchmark, Budgets, Build, BuildOptions, Gate, Halt, Results, RunOptions, SelectOptions, Selection, Taskset,
 };
 use retro_containers::Engine;
-use retro_orchestrator::Plan;
+use retro_orchestrator::history::History;
+use retro_orchestrator::{Plan, RunId};
 use retro_reports::figures::{dollars, or_unknown, score};
-use retro_store::{Digest, Kind};
+use retro_store::Digest;
 use retro_tasksets::{count, some_of};
 
-use crate::files;
+use crate::files::{self, Form};
 
 pub enum Work {
     Sync(Host, Preferences),
@@ -45,7 +46,8 @@ impl Done {
 }
 
 impl Work {
-    pub(crate) async fn perform(self, plan: &Plan, engine: &Engine) -> Result<Done> {
+    /// `first_run` is the one that this one resumes, or else this one.
+    pub(crate) async fn perform(self, plan: &Plan, engine: &Engine, first_run: RunId) -> Result<Done> {
         match self {
             Self::Sync(host, preferences) => sync(plan, &host, &preferences).await,
             Self::Select(taskset, options) => {
@@ -57,11 +59,18 @@ impl Work {
                 Ok(Done::new(count(bundles.bundles.len(), "bundle"), Digest::of_json(&bundles)))
             }
             Self::Build(taskset, options) => build(plan, engine, &taskset, &options).await,
-            Self::Run(taskset, options, gate) => run(plan, engine, &taskset, &options, &gate).await,
+            Self::Run(taskset, mut options, gate) => {
+                if let Some(fresh_at) = &mut options.resample {
+                    // One fresh sample, however often the batch is planned again.
+                    *fresh_at =
+                        History::open(plan.store().root())?.find(first_run)?.map_or(*fresh_at, |run| run.started_at);
+                }
+                run(plan, engine, &taskset, &options, &gate).await
+            }
             Self::Report { taskset, eval, budgets, file } => {
                 let results = benchmark::report(&taskset, &eval, &budgets)?;
                 if let Some((path, render)) = &file {
-                    files::put(path, Kind::File, format!("{}\n", render(&results)?).as_bytes())?;
+                    files::put(path, Form::File, 0o666, format!("{}\n", render(&results)?).as_bytes())?;
                 }
                 let detail = file.map_or(results.eval_id.clone(), |(path, _)| format!("{} in {path}", results.eval_id));
                 let done = Done::new(detail, Digest::of_json(&results));

@@ -151,7 +151,7 @@ impl Sample {
     pub fn of(config: Digest, evaluations: &[Evaluation], fresh_at: Option<Timestamp>) -> Self {
         let alike = evaluations.iter().flat_map(|it| &it.agents).filter(|it| it.agent_config_sha256 == config);
         let newest = alike.map(|it| it.sample).max_by_key(|it| (it.begun_at, !it.is_open)).unwrap_or_default();
-        if fresh_at.is_none() || newest.is_open { newest } else { Self { begun_at: fresh_at, is_open: true } }
+        if fresh_at <= newest.begun_at || newest.is_open { newest } else { Self { begun_at: fresh_at, is_open: true } }
     }
 }
 

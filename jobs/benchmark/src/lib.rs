@@ -38,7 +38,7 @@ pub use report::{
     AgentResults, Budgets, Comparison, Dimension, Gate, Outcome, Results, Ruling, TaskResults, TaskTitle, compare,
     report,
 };
-pub use run::{AgentForecast, Basis, Forecast, Halt, Lineup, RunOptions, forecast, run};
+pub use run::{AgentForecast, Basis, Forecast, Halt, Lineup, PAID_KIND, RunOptions, forecast, run};
 pub use select::{SelectOptions, Selection, select};
 pub use show::{Overview, TaskOverview, show};
 pub use taskset::{Record, Taskset};

@@ -10,13 +10,14 @@ use anyhow::Result;
 use futures_util::future::BoxFuture;
 use retro_containers::{Copies, Engine, ImageCopy};
 use retro_orchestrator::cache::SharedCache;
-use retro_orchestrator::{Cost, Failure, Job, Plan, Spec, blocking};
+use retro_orchestrator::{Cost, Event, Job, Plan, Spec, blocking};
 use retro_store::{Digest, Object, Store};
 use serde::{Deserialize, Serialize};
 
 use crate::IN_CONTAINER;
 
 const FORMAT: u32 = 1;
+const FOLDER: &str = "images";
 
 #[derive(Clone)]
 pub struct Vault {
@@ -37,15 +38,26 @@ impl Vault {
         Self { store: plan.store().clone(), shared: plan.shared_cache().cloned() }
     }
 
-    /// Nothing large is fetched until a job needs the image.
+    /// Nothing large is fetched until a job needs the image. While the shared cache is down it is taken to have the
+    /// copy: to build the image again would repeat every attempt that came from there.
     pub(crate) async fn can_restore(&self, image_id: &str) -> bool {
-        self.local(image_id).is_some() || self.remote(image_id).await.is_some()
+        let is_shared = async || self.remote(image_id).await.is_some() || self.is_shared_cache_down();
+        self.local(image_id).is_some() || !self.bad_copy_mark(image_id).exists() && is_shared().await
     }
 
     /// Each record's file, with its copy.
-    pub fn records(&self) -> Vec<(PathBuf, ImageCopy)> {
-        let files = fs::read_dir(self.store.root().join("store/images")).into_iter().flatten().flatten();
+    pub fn records(store: &Store) -> Vec<(PathBuf, ImageCopy)> {
+        let files = fs::read_dir(store.root().join("store").join(FOLDER)).into_iter().flatten().flatten();
         files.filter_map(|file| Some((file.path(), parse(&fs::read(file.path()).ok()?)?))).collect()
+    }
+
+    fn is_shared_cache_down(&self) -> bool {
+        self.shared.as_ref().is_some_and(SharedCache::is_resting)
+    }
+
+    /// Says that the shared cache's copy is not whole, so that the next build makes the image again.
+    fn bad_copy_mark(&self, image_id: &str) -> PathBuf {
+        self.path(image_id).with_extension("bad")
     }
 
     fn local(&self, image_id: &str) -> Option<ImageCopy> {
@@ -92,12 +104,15 @@ impl Copies for Vault {
             }
             let Some((shared, copy)) = self.shared.as_ref().zip(self.remote(image_id).await) else { return Ok(None) };
             let is_whole = shared.download(&self.store, &copy.objects()).await? && self.put(&copy).await?;
+            if !is_whole && !self.is_shared_cache_down() {
+                self.store.write(&self.bad_copy_mark(image_id), b"")?;
+            }
             Ok(is_whole.then(|| (self.store.clone(), copy)))
         })
     }
 }
 
-/// A copy that fails is a failed job, but no reason to stop the build.
+/// A copy that fails is no reason to stop the build.
 pub(crate) async fn keep(plan: &Plan, engine: &Engine, image_ids: &BTreeSet<String>) -> Result<()> {
     let (vault, mut uncopied) = (Vault::of(plan), BTreeSet::new());
     for id in image_ids.iter().filter(|id| vault.local(id).is_none()) {
@@ -105,8 +120,8 @@ pub(crate) async fn keep(plan: &Plan, engine: &Engine, image_ids: &BTreeSet<Stri
     }
     if !uncopied.is_empty() {
         let job = CopyImages { engine: engine.clone(), vault: vault.clone(), image_ids: uncopied };
-        if let Err(stopped @ Failure::Stopped) = plan.run(job).await {
-            return Err(stopped.into());
+        if let Some(cause) = &*plan.run(job).await? {
+            plan.report(Event::Warning { text: format!("the images were not copied, so do not remove them: {cause}") });
         }
     }
     if let Some(shared) = &vault.shared {
@@ -117,7 +132,7 @@ pub(crate) async fn keep(plan: &Plan, engine: &Engine, image_ids: &BTreeSet<Stri
 }
 
 fn name(image_id: &str) -> String {
-    format!("images/{}.json", Digest::all_in(image_id.as_bytes()).next().unwrap_or(Digest::of(image_id)))
+    format!("{FOLDER}/{}.json", Digest::all_in(image_id.as_bytes()).next().unwrap_or(Digest::of(image_id)))
 }
 
 fn parse(bytes: &[u8]) -> Option<ImageCopy> {
@@ -135,7 +150,8 @@ struct CopyImages {
 }
 
 impl Job for CopyImages {
-    type Output = ();
+    /// Why there is no copy.
+    type Output = Option<String>;
     const KIND: &str = "copy";
     const VERSION: u32 = 1;
 
@@ -147,15 +163,16 @@ impl Job for CopyImages {
         spec.param("images", &self.image_ids);
     }
 
-    async fn run(&self, store: &Store) -> Result<()> {
-        self.vault.put(&self.engine.copy_out(store, self.image_ids.clone()).await?).await.map(drop)
+    async fn run(&self, store: &Store) -> Result<Option<String>> {
+        let copy = async { self.vault.put(&self.engine.copy_out(store, self.image_ids.clone()).await?).await };
+        Ok(copy.await.err().map(|error| format!("{error:#}")))
     }
 
     fn cost(&self) -> Cost {
         IN_CONTAINER
     }
 
-    fn still_holds(&self, (): &()) -> bool {
+    fn still_holds(&self, _: &Option<String>) -> bool {
         self.image_ids.iter().all(|id| self.vault.local(id).is_some())
     }
 }

@@ -10,6 +10,9 @@ use retro_store::Store;
 use serde_json::Value;
 use tokio::time::{Instant, timeout_at};
 
+/// The kind of job whose outputs were paid for.
+pub const PAID_KIND: &str = Ask::KIND;
+
 /// Asks about one thing, within one budget and time.
 #[derive(Clone)]
 pub struct Asker {

@@ -8,6 +8,7 @@ pub mod runs;
 pub mod serve;
 mod templates;
 
+pub use answer::PAID_KIND;
 use serde::Serialize;
 
 #[derive(Serialize)]

@@ -28,12 +28,11 @@ pub(crate) struct Cache {
 impl Cache {
     /// In this archive.
     pub fn look_up(&self, ledger: &Ledger, job: &Planned, manifest: &Manifest) -> Result<Option<Product>> {
-        let mut json = if job.is_claimed() { kept::output(&self.store, manifest.key)? } else { None };
-        if json.is_none() && !job.is_costly() {
-            json = ledger.result(manifest.key)?;
-        }
-        let product = json.and_then(|json| job.revive(json));
-        Ok(product.filter(|it| !self.is_repairing || self.store.verify(&it.objects).is_ok()))
+        let revive = |json: Option<String>| {
+            job.revive(json?).filter(|product| !self.is_repairing || self.store.verify(&product.objects).is_ok())
+        };
+        let kept = if job.is_claimed() { revive(kept::output(&self.store, manifest.key)?) } else { None };
+        Ok(if kept.is_some() || job.is_costly() { kept } else { revive(ledger.result(manifest.key)?) })
     }
 
     /// From the shared cache into this archive.
@@ -66,7 +65,10 @@ impl Cache {
 
     /// Uploads in the background. What is not `new` may be there already.
     pub fn offer(&self, job: &Planned, manifest: &Manifest, product: &Product, new: bool) {
-        let Some(shared) = self.shared_for(job).filter(|shared| shared.access().may_write) else { return };
+        let Some(shared) = self.shared_for(job).filter(|shared| shared.access().may_write && !product.is_private)
+        else {
+            return;
+        };
         if let Ok(record) = Record::new(&self.store, &job.name(), manifest, &product.json, &product.objects) {
             let bytes = serde_json::to_vec(&record).expect("it has string keys");
             shared.publish(&self.store, kept::shared_name(manifest.key), bytes, record.objects, new);

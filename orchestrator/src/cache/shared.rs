@@ -223,7 +223,8 @@ impl SharedCache {
             .push(format!("the shared cache {} failed, so the run goes on without it: {cause:.300}", self.0.name));
     }
 
-    fn is_resting(&self) -> bool {
+    /// Whether it has failed lately, so that a miss says nothing of what it holds.
+    pub fn is_resting(&self) -> bool {
         self.health().failed_at.is_some_and(|at| at.elapsed() < REST)
     }
 

@@ -119,19 +119,24 @@ impl Sweep {
 
     /// What holds an object goes before the object, so a kill leaves only loose objects.
     pub fn carry_out(&self, store: &Store, sole: &Lease) -> Result<()> {
-        // Files first: on a full disk, the ledger needs their space to change.
         for item in &self.doomed {
             if let Item::Kept(key) = item {
                 fs::remove_file(kept::path(store, *key)).at(kept::path(store, *key))?;
             }
         }
-        let rows = self.doomed.iter().filter_map(|item| if let Item::Row(row) = item { Some(*row) } else { None });
-        let ledger = Ledger::open(store.root())?;
-        ledger.write(|db| {
-            let mut delete = db.prepare("DELETE FROM results WHERE rowid = ?1")?;
-            rows.clone().try_for_each(|row| delete.execute([row]).map(drop))
-        })?;
+        let forget_rows = || {
+            let ledger = Ledger::open(store.root())?;
+            let rows = self.doomed.iter().filter_map(|item| if let Item::Row(row) = item { Some(*row) } else { None });
+            let delete = |db: &rusqlite::Connection| {
+                let mut delete = db.prepare("DELETE FROM results WHERE rowid = ?1")?;
+                rows.clone().try_for_each(|row| delete.execute([row]).map(drop))
+            };
+            ledger.write(delete).map(|()| ledger)
+        };
+        // On a full disk, the ledger needs the objects' space to change.
+        let first_try = forget_rows();
         self.doomed_objects.iter().try_for_each(|digest| store.remove(*digest, sole))?;
+        let ledger = first_try.or_else(|_| forget_rows())?;
         for claim in fs::read_dir(claim::folder(store.root())).into_iter().flatten().flatten() {
             let _ = fs::remove_file(claim.path());
         }

@@ -128,9 +128,12 @@ impl History {
         self.ids(None, limit)?.into_iter().filter_map(|id| self.find(id).transpose()).collect()
     }
 
-    /// With no id, the newest.
+    /// With no id, the newest. One that was routine, such as a scheduled sync, gives way to any other of the last day.
     pub fn run(&self, id: Option<RunId>) -> Result<Run> {
-        let id = id.or(self.ids(None, 1)?.pop());
+        let query = "SELECT coalesce(
+            (SELECT max(id) FROM runs WHERE NOT is_routine AND updated_at > (unixepoch() - 86400) * 1000),
+            (SELECT max(id) FROM runs))";
+        let id = if id.is_some() { id } else { self.ledger.read(|db| db.query_row(query, [], |row| row.get(0)))? };
         let id = id.context(
             "nothing has run in this archive\nhint: start with `retro jobs run FILE`, or name another with --root",
         )?;
@@ -173,7 +176,12 @@ impl History {
         if verdict != "ok" {
             self.ledger.rebuild()?;
         }
-        Ok(!self.ledger.take_rebuilt())
+        Ok(!self.take_rebuilt())
+    }
+
+    /// Whether the ledger was found damaged since this was last asked.
+    pub fn take_rebuilt(&self) -> bool {
+        self.ledger.take_rebuilt()
     }
 
     /// Forgets the runs that ended before `time`, but for the newest, whose number the next one needs.

@@ -67,7 +67,12 @@ impl History {
     pub fn why(&self, name: &str, run: Option<RunId>) -> Result<Explanation> {
         let matches = "WHERE run = coalesce(?2, run) AND instr(job, ?1)";
         let exact = "(job = ?1 OR job LIKE '%/' || ?1) DESC";
-        let found = self.past(&format!("{matches} ORDER BY {exact}, rowid DESC LIMIT 100"), (name, run))?;
+        let in_step = "WHERE run = coalesce(?2, run)
+            AND (run, job) IN (SELECT run, event ->> 'job' FROM events WHERE stage = ?1) ORDER BY rowid DESC LIMIT 100";
+        let mut found = self.past(&format!("{matches} ORDER BY {exact}, rowid DESC LIMIT 100"), (name, run))?;
+        if found.is_empty() {
+            found = self.past(in_step, (name, run))?;
+        }
         let Some(last) = found.first() else {
             let within = run.map(|run| format!(" in run {run}")).unwrap_or_default();
             bail!("no job named {name} has finished{within}\nhint: `retro jobs logs` lists those of a run");
@@ -76,7 +81,7 @@ impl History {
         let rivals = Vec::from_iter(found.iter().filter(|it| it.run == last.run && is_exact(it) == is_exact(last)));
         if rivals.iter().any(|it| it.job != last.job) {
             let names = Vec::from_iter(rivals.iter().take(10).map(|it| &*it.job));
-            bail!("{name} is in the names of several jobs\nhint: name one, such as\n  {}", names.join("\n  "));
+            bail!("{name} stands for several jobs\nhint: name one, such as\n  {}", names.join("\n  "));
         }
         self.explain(last, &mut HashSet::from([last.place]))
     }

@@ -108,7 +108,7 @@ impl Ledger {
         // SQLite does not wait for a busy database when it switches to WAL.
         let setup = File::open(&folder).at(&folder)?;
         setup.lock().at(&folder)?;
-        let inode = || path.metadata().ok().map(|it| it.ino());
+        let inode = || inode_of(&path);
         let connect = |set_aside: bool| -> rusqlite::Result<_> {
             if set_aside {
                 self.was_rebuilt.set(true);
@@ -149,6 +149,10 @@ impl Ledger {
             path.display()
         )
     }
+}
+
+fn inode_of(path: &Path) -> Option<u64> {
+    path.metadata().ok().map(|it| it.ino())
 }
 
 fn is_damage(error: &rusqlite::Error) -> bool {

@@ -1,8 +1,10 @@
 //! What a run writes to the ledger.
 
+use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 use std::fs;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -10,19 +12,21 @@ use retro_store::Digest;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
-use super::Ledger;
+use super::{Ledger, inode_of};
 use crate::history::{RUNS_FOLDER, RunState};
 use crate::key::Manifest;
 use crate::{Counts, Entry, Event, Invocation, RunId, StageEnd};
 
 /// A run of cheap jobs that went well, such as a scheduled sync, is forgotten after this many later runs.
 const ROUTINE_RUNS_KEPT: i64 = 200;
+const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
 
 pub(crate) struct RunRow {
     pub id: RunId,
     pub owner: String,
     pub invocation: Invocation,
     pub started_at: Timestamp,
+    last_sign: Cell<Instant>,
 }
 
 /// What a run has to record since its last transaction.
@@ -59,13 +63,35 @@ impl Ledger {
         };
         self.write(|db| {
             let last: Option<RunId> = db.query_row("SELECT max(id) FROM runs", [], |row| row.get(0))?;
-            let (id, owner) = (last.unwrap_or_else(last_in_files) + 1, owner.into());
-            let run = RunRow { id, owner, invocation: invocation.clone(), started_at: Timestamp::now() };
+            let (id, owner) = (last.unwrap_or(0).max(last_in_files()) + 1, owner.into());
+            let run = RunRow {
+                id,
+                owner,
+                invocation: invocation.clone(),
+                started_at: Timestamp::now(),
+                last_sign: Instant::now().into(),
+            };
             let routine = "(SELECT id FROM runs WHERE is_routine AND id < ?1)";
             db.execute(&format!("DELETE FROM events WHERE run IN {routine}"), [id - ROUTINE_RUNS_KEPT])?;
             db.execute(&format!("DELETE FROM runs WHERE id IN {routine}"), [id - ROUTINE_RUNS_KEPT])?;
             run.insert(db).map(|()| run)
         })
+    }
+
+    /// For a live run to call often. It follows a ledger that has been replaced, and leaves a sign of life every few
+    /// seconds, so that the time of a kill is known.
+    pub fn attend(&self, run: &RunRow) -> Result<()> {
+        let is_replaced = self.inode.get() != inode_of(&Self::path(&self.root));
+        if is_replaced {
+            self.connect(false)?;
+        }
+        if is_replaced || run.last_sign.get().elapsed() > SIGN_OF_LIFE {
+            run.last_sign.set(Instant::now());
+            self.write(|db| {
+                run.insert(db).and(db.execute("UPDATE runs SET updated_at = ?2 WHERE id = ?1", (run.id, now())))
+            })?;
+        }
+        Ok(())
     }
 
     pub fn end_run(&self, run: &RunRow, state: RunState, error: Option<&str>, is_routine: bool) -> Result<()> {
@@ -131,7 +157,7 @@ impl Ledger {
 impl RunRow {
     /// Unless it is there: the ledger may have been rebuilt since the run began.
     fn insert(&self, db: &Connection) -> rusqlite::Result<()> {
-        let Self { id, owner, invocation: Invocation { command, folder, workflow }, started_at } = self;
+        let Self { id, owner, invocation: Invocation { command, folder, workflow }, started_at, .. } = self;
         let (state, at, counts) = (RunState::Running.name(), started_at.as_millisecond(), json(&Counts::default()));
         db.prepare_cached(
             "INSERT OR IGNORE INTO runs (id, owner, command, folder, workflow, state, started_at, updated_at, counts)

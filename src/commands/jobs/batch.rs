@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 use jiff::Timestamp;
-use retro_batch::{Batch, Means, parse_deadline};
+use retro_batch::{Batch, Means, StepOutcome, parse_deadline};
 use retro_orchestrator::StageEnd;
 use retro_reports::figures::dollars;
 use retro_reports::runs::Retro;
@@ -63,7 +63,8 @@ pub async fn run(global: &Global, RunBatch { file, dry_run, only, terms, continu
     let run = session.runner.last_run();
     // Its figures are in the ledger too.
     let _ = run.map(|run| Retro::keep(&store, run));
-    let (steps, run, is_capped) = (concluded?.steps, run.unwrap_or_default(), account.is_exhausted());
+    let (steps, run) = (concluded?.steps, run.unwrap_or_default());
+    let is_capped = account.is_exhausted() && steps.iter().any(StepOutcome::is_capped);
     let shown = json!({"run": run.to_string(), "steps": steps, "spent_usd": account.spent(), "is_capped": is_capped});
     global.print(&shown, |_| views::conclusion(run, &steps, account.spent()))?;
 
@@ -72,14 +73,13 @@ pub async fn run(global: &Global, RunBatch { file, dry_run, only, terms, continu
             "The cap of {} is reached. `retro jobs resume {run} --max-cost USD` goes on.",
             dollars(cap)
         )),
-        None => batch.close_account(&store),
+        None if only.is_empty() => account.close(),
+        None => {}
     }
-    let failed = Vec::from_iter(steps.iter().filter(|step| step.status == StageEnd::Failed));
-    let is_gated =
-        |step: &&retro_batch::StepOutcome| step.results.iter().flat_map(|it| it.rulings()).any(|it| !it.is_met);
-    if failed.is_empty() {
+    let mut failed = steps.iter().filter(|step| step.status == StageEnd::Failed).peekable();
+    if failed.peek().is_none() {
         return Ok(Exit::Done);
     }
     output::note(format!("Next: retro jobs retry {run}"));
-    Ok(if failed.iter().all(is_gated) { Exit::GateNotMet } else { Exit::Failed })
+    Ok(if failed.all(StepOutcome::is_gated) { Exit::GateNotMet } else { Exit::Failed })
 }

@@ -1,5 +1,6 @@
 //! `retro jobs resume`, `retry` and `cancel`.
 
+use std::collections::HashSet;
 use std::env;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -21,24 +22,18 @@ const RECENT: u32 = 200;
 impl Context<'_> {
     /// Resuming is planning again, so this process becomes the run's command.
     pub(super) fn again(&self, Again { run, terms }: Again, only_failures: bool) -> Result<Exit> {
-        let is_wanted =
-            |run: &Run| if only_failures { run.state == RunState::Failed } else { run.state != RunState::Finished };
-        let run = match run {
-            Some(_) => self.history.run(run)?,
-            None => self
-                .history
-                .recent(RECENT)?
-                .into_iter()
-                .find(is_wanted)
-                .context("no recent run needs that\nhint: name one of `retro jobs status`")?,
+        let is_wanted = |run: &Run| match run.state {
+            RunState::Running => false,
+            RunState::Failed => true,
+            RunState::Finished => terms.max_cost.is_some() && is_batch(run) && !only_failures,
+            _ => !only_failures,
         };
+        let run = if run.is_some() { self.history.run(run)? } else { self.newest(is_wanted)? };
         let id = run.id;
         ensure!(run.state != RunState::Running, "run {id} is live\nhint: `retro jobs watch {id}` follows it");
         let mut words = shlex::split(&run.command).unwrap_or_default().split_off(1);
         let BatchTerms { max_cost, deadline, detach } = terms;
-        if let Some(retro) =
-            Retro::find(&self.history, id)?.filter(|_| words.array_windows().any(|it| *it == ["jobs", "run"]))
-        {
+        if let Some(retro) = Retro::find(&self.history, id)?.filter(|_| is_batch(&run)) {
             words.retain(|word| word != "--detach");
             words.extend(
                 (!words.iter().any(|word| word.starts_with("--continues"))).then(|| format!("--continues={id}")),
@@ -91,8 +86,23 @@ impl Context<'_> {
         }
     }
 
+    /// Of each workflow in each folder only the last run counts, since it has done what those before it left.
+    fn newest(&self, is_wanted: impl Fn(&Run) -> bool) -> Result<Run> {
+        let mut seen = HashSet::new();
+        let mut lasts = self
+            .history
+            .recent(RECENT)?
+            .into_iter()
+            .filter(|run| seen.insert((run.workflow.clone(), run.folder.clone())));
+        lasts.find(is_wanted).context("no recent run needs that\nhint: name one of `retro jobs status`")
+    }
+
     /// Newest first.
     pub(super) fn live(&self) -> Result<Vec<RunId>> {
         Ok(self.history.recent(RECENT)?.iter().filter(|run| run.state == RunState::Running).map(|run| run.id).collect())
     }
+}
+
+fn is_batch(run: &Run) -> bool {
+    shlex::split(&run.command).unwrap_or_default().array_windows().any(|words| *words == ["jobs", "run"])
 }

@@ -31,6 +31,16 @@ struct Context<'a> {
     history: History,
 }
 
+impl Drop for Context<'_> {
+    fn drop(&mut self) {
+        if self.history.take_rebuilt() {
+            output::note(
+                "warning: the ledger was damaged, and is rebuilt. Earlier runs are not listed, but no paid work is lost.",
+            );
+        }
+    }
+}
+
 pub async fn run(global: &Global, command: Jobs) -> Result<Exit> {
     let open = || {
         let settings = Settings::load(global, Path::new("."))?;

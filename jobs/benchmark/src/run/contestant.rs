@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use futures_util::future::try_join_all;
-use jiff::Timestamp;
 use retro_agents::Agent;
 use retro_orchestrator::Plan;
 use retro_store::Digest;
@@ -28,7 +27,7 @@ impl Contestant {
             !build.tasks.is_empty(),
             "the taskset {name} has no tasks\nhint: `retro benchmark taskset show --name {name}` says why"
         );
-        let (earlier, fresh_at) = (Evaluation::all(taskset)?, options.resample.then(Timestamp::now));
+        let earlier = Evaluation::all(taskset)?;
         let pin = async |(named_as, agent): &(String, Agent)| {
             let tools = Tools::pin(plan, agent, build, &options.host).await.with_context(|| cannot_run(agent))?;
             let cap = agent.access().and(lineup.terms.max_attempt_cost);
@@ -39,7 +38,7 @@ impl Contestant {
                 agent_config_sha256: config,
                 terms: lineup.terms,
                 seeds: lineup.seeds.clone(),
-                sample: Sample::of(config, &earlier, fresh_at),
+                sample: Sample::of(config, &earlier, options.resample),
             };
             Ok(Arc::new(Self { entrant, agent: agent.clone(), tools }))
         };

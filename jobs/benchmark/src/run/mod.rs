@@ -18,7 +18,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use retro_agents::{Allowance, Endpoint};
 use retro_containers::Engine;
-use retro_orchestrator::Plan;
+use retro_orchestrator::{Job, Plan};
 use retro_store::Digest;
 
 use crate::evaluation::Evaluation;
@@ -32,6 +32,8 @@ use pending::Pending;
 use session::{Means, RunAgent};
 use toolbox::Equipped;
 
+/// The kind of job whose outputs were paid for.
+pub const PAID_KIND: &str = RunAgent::KIND;
 /// In the shared cache.
 const LOOKUPS_AT_ONCE: usize = 16;
 

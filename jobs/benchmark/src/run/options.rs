@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use jiff::Timestamp;
 use retro_agents::{Account, Agent, Endpoint, Host, Prices};
 use retro_store::Store;
 
@@ -19,7 +20,8 @@ pub struct RunOptions {
     pub max_cost: Option<f64>,
     /// A batch's, which is charged too.
     pub outer_account: Option<Arc<Account>>,
-    pub resample: bool,
+    /// Attempts of a sample that began before this are made afresh.
+    pub resample: Option<Timestamp>,
     pub budgets: Budgets,
 }
 

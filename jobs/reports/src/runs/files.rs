@@ -104,7 +104,7 @@ impl Files {
     pub fn read(&self, path: &str) -> Option<String> {
         let bytes = match self.contents.get(path)? {
             Content::Redacted(text) => return Some(text.clone()),
-            Content::File(path) => end_of(path).ok(),
+            Content::File(path) => end_of(path, LONGEST_OUTPUT).ok(),
             Content::Blobs(blobs) => {
                 blobs.iter().map(|blob| self.store.get(*blob).ok()).collect::<Option<Vec<_>>>().map(|it| it.concat())
             }
@@ -147,8 +147,9 @@ pub(super) fn own_entries(history: &History, run: RunId) -> Result<Vec<Entry>> {
     Ok(entries.take_while(|entry| entry.stage_id() != Some(RETRO_STAGE)).collect())
 }
 
-fn end_of(path: &Path) -> std::io::Result<Vec<u8>> {
+/// Its last `length` bytes.
+pub fn end_of(path: &Path, length: u64) -> std::io::Result<Vec<u8>> {
     let (mut file, mut bytes) = (File::open(path)?, Vec::new());
-    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(LONGEST_OUTPUT)))?;
+    file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(length)))?;
     file.read_to_end(&mut bytes).map(|_| bytes)
 }

@@ -24,7 +24,10 @@ pub fn line(Entry { stage, event, .. }: &Entry) -> String {
         Event::StageEnded { end: StageEnd::Failed, detail, .. } => format!("Step {stage} failed: {detail}"),
         Event::StageEnded { millis, detail, .. } => format!("Step {stage} completed ({}): {detail}", took(millis)),
         Event::Repairing => "A stored object is damaged. Checking and rebuilding what is needed.".into(),
-        Event::Paused { cause, millis } => format!("Trying again in {}, after an outage: {cause}", took(millis)),
+        Event::Paused { cause, millis: None } => format!("Waiting for space, after an outage: {cause}"),
+        Event::Paused { cause, millis: Some(millis) } => {
+            format!("Trying again in {}, after an outage: {cause}", took(millis))
+        }
         Event::Warning { text } => format!("warning: {text}"),
         Event::RetroStarted => "Narrating the retro".into(),
         Event::RetroCompleted => "The retro is narrated".into(),

@@ -21,7 +21,7 @@ use retro_store::{Store, read_json};
 use serde::{Deserialize, Serialize};
 
 pub use self::derive::Stages;
-pub use self::files::{Files, command_log};
+pub use self::files::{Files, command_log, end_of};
 pub use self::graph::Graph;
 pub use self::log::line;
 pub use self::narrate::Narrator;

@@ -137,7 +137,7 @@ fn prompt(run: &Run, retro: &Retro) -> String {
     let error = run.error.as_ref().map(|error| format!("It ended early: {error}\n")).unwrap_or_default();
     let spent = retro.stats.total_billing_usd_micros.unwrap_or(0) as f64 / 1e6;
     format!(
-        "Run {} was `{}`. Its state is {}, and it spent ${spent:.2}.\n{error}Of its {} stages, those with trouble come first:\n{listed}",
+        "Run {} was `{}`. Its state is {}, and it spent ${spent:.2}.\n{error}It has {} stages, and these are the most notable:\n{listed}",
         retro.run_id,
         retro.goal,
         retro.state,
