@@ -53,13 +53,10 @@ jobs:
             docker save --output ~/kept/"image-$RECIPE.tar" "$IMAGE"
           fi
 
-      - name: Build the tasks, and keep the images that hold their dependencies
+      - name: Build the tasks
         run: |
-          [ ! -f ~/kept/dependencies.tar ] || docker load --input ~/kept/dependencies.tar
           git worktree add --detach "$RUNNER_TEMP/main" origin/main
           retro benchmark repo "$RUNNER_TEMP/main" --name app --base-image "$IMAGE" --commit-scan 100
-          [ -z "$(docker images --quiet retro-dependencies)" ] ||
-            docker save --output ~/kept/dependencies.tar retro-dependencies
 
       - name: Hold the agent against main's
         # Short of the job's six hours, so that what was paid for is saved.

@@ -8,7 +8,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use retro_benchmark::Vault;
 use retro_containers::{Engine, Ownership, configured_endpoint};
-use retro_orchestrator::{Counts, Invocation, Plan, RunId, Scheduler};
+use retro_orchestrator::{Counts, Invocation, Owner, Plan, RunId, Scheduler};
 use retro_reports::runs::Narrator;
 use retro_store::Store;
 use tokio::signal::unix::{SignalKind, signal};
@@ -31,13 +31,15 @@ pub struct Runner {
     watches_signals: Cell<bool>,
 }
 
+pub fn engine_of(owner: &Owner) -> Result<Engine> {
+    Ok(Engine::new(configured_endpoint()?, Ownership { archive: owner.archive_id().into(), owner: owner.id().into() }))
+}
+
 impl Session {
     pub fn open(store: &Store, settings: &Settings) -> Result<Self> {
         let (mut runner, shared) = (Runner::open(store, settings)?, settings.sharing.open()?);
         runner.scheduler = runner.scheduler.with_shared_cache(shared.clone());
-        let owner = runner.scheduler.owner();
-        let ownership = Ownership { archive: owner.archive_id().into(), owner: owner.id().into() };
-        let engine = Engine::new(configured_endpoint()?, ownership);
+        let engine = engine_of(runner.scheduler.owner())?;
         engine.restore_from(Arc::new(Vault { store: store.clone(), shared }));
         Ok(Self { engine, runner, narrator: settings.narrates.then(|| settings.narrator()) })
     }

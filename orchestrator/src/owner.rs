@@ -17,7 +17,7 @@ pub struct Owner {
 }
 
 impl Owner {
-    pub(crate) fn register(store: &Store) -> Result<Self> {
+    pub fn register(store: &Store) -> Result<Self> {
         let folder = folder(store.root());
         fs::create_dir_all(&folder).at(&folder)?;
         // Under this lock, nobody takes our file for a dead one between its creation and its locking.

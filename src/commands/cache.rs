@@ -8,13 +8,14 @@ use indicatif::{DecimalBytes, ProgressBar};
 use jiff::Timestamp;
 use retro_batch::parse_duration;
 use retro_batch::upkeep::{self, Survey};
+use retro_orchestrator::Owner;
 use retro_store::{Lease, Store};
 use retro_tasksets::count;
 use serde_json::json;
 
 use crate::cli::Global;
 use crate::cli::jobs::{Cache, Gc, USUAL_AGE};
-use crate::session::Session;
+use crate::session::engine_of;
 use crate::settings::{self, Settings};
 use crate::views::cache as views;
 use crate::{Exit, output, progress};
@@ -24,34 +25,30 @@ pub async fn run(global: &Global, command: Cache) -> Result<Exit> {
     let store = Store::open(&settings.root)?;
     match command {
         Cache::Verify => verify(global, &store),
-        Cache::Gc(flags) => gc(global, &store, &Session::open(&store, &settings)?, flags).await,
+        Cache::Gc(flags) => gc(global, &store, flags).await,
         Cache::Stats => {
-            let (_lease, session) = (store.lease()?, Session::open(&store, &settings)?);
+            let (_lease, engine) = (store.lease()?, engine_of(&Owner::register(&store)?)?);
             let survey =
-                Survey::take(&store, &session.engine, ago(parse_duration(USUAL_AGE).map_err(|it| anyhow!(it))?), None)
-                    .await?;
+                Survey::take(&store, &engine, ago(parse_duration(USUAL_AGE).map_err(|it| anyhow!(it))?), None).await?;
             warn(&survey);
             global.print(&survey, |survey| views::survey(survey, "`retro cache gc` would remove"))
         }
     }
 }
 
-async fn gc(
-    global: &Global,
-    store: &Store,
-    session: &Session,
-    Gc { dry_run, max_size, max_age, wait }: Gc,
-) -> Result<Exit> {
+async fn gc(global: &Global, store: &Store, Gc { dry_run, max_size, max_age, wait }: Gc) -> Result<Exit> {
     let lease = if dry_run { Some(store.lease()?) } else { sole_lease(store, wait).await? };
     let Some(lease) = lease else {
         return global.print(&json!({"is_skipped": true}), |_| {
             "A run is live, so nothing was removed. --wait waits for it.".into()
         });
     };
-    let mut survey = Survey::take(store, &session.engine, ago(max_age), max_size).await?;
+    let owner = Owner::register(store)?;
+    let engine = engine_of(&owner)?;
+    let mut survey = Survey::take(store, &engine, ago(max_age), max_size).await?;
     if !dry_run {
-        let _ = session.reap().await;
-        survey.clean_up(store, &session.engine, &lease).await?;
+        let _ = engine.reap(|other| owner.sees_alive(other)).await;
+        survey.clean_up(store, &engine, &lease).await?;
     }
     let data: u64 = survey.data.values().map(|tally| tally.bytes).sum();
     if max_size.is_some_and(|most| data > most) {

@@ -17,7 +17,8 @@ pub fn survey(Survey { data, cache, garbage, .. }: &Survey, removal: &str) -> St
             .into_iter()
             .chain(columns.map(|it| or_unknown(it.get(class).filter(|it| it.count > 0), cell)))
     };
-    let classes = BTreeSet::from_iter(columns.iter().flat_map(|column| column.keys()));
+    let classes =
+        BTreeSet::from_iter(columns.into_iter().flatten().filter(|(_, tally)| tally.count > 0).map(|(class, _)| class));
     let [data, cache, garbage] = columns.map(|column| DecimalBytes(column.values().map(|tally| tally.bytes).sum()));
     let table = table(&Table::new(["WHAT", ">DATA", ">CACHE", ">UNNEEDED"], classes.into_iter().map(row)));
     format!("{table}\n\n{removal} {garbage}, leaving {data} of data and {cache} of cache.")

@@ -87,9 +87,7 @@ fn the_disk_fills() {
         $0 jobs run night.toml 2> said & batch=$!
         until grep -q 'after an outage' said; do kill -0 $batch; sleep 0.1; done
         rm small/filler; wait $batch; $0 cache verify; rm -r archive; cp -a small/archive .";
-    let mut confined = world.command("unshare");
-    confined.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(&*RETRO);
-    let ran = Ran::of(confined.spawn().expect("this test needs `unshare`, from util-linux"));
+    let ran = world.with_own_mounts(script);
     assert_eq!(ran.code, Some(0), "{}{}", ran.stderr, world.read("said"));
     assert_has(&world.read("said"), "the disk is full");
     assert_eq!(world.report()["agents"][0]["tasks"][0]["scores"], json!([1.0, 1.0]));

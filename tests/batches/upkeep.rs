@@ -112,3 +112,12 @@ fn a_ledger_of_version_1_opens_whole() {
     world.retro("jobs retry").ok();
     assert_eq!(world.last_run()["id"], "8");
 }
+
+#[test]
+fn a_disk_with_no_byte_free_can_be_cleaned_up() {
+    let world = World::empty();
+    world.write("night.toml", "[steps.a]\ncommand = 'head -c 3000000 /dev/urandom > a'\noutputs = 'a'");
+    let script = "set -e; mkdir archive; mount -t tmpfs -o size=8m tmpfs archive; $0 jobs run night.toml
+        cat /dev/zero > archive/filler || $0 jobs status; $0 cache gc --max-size 0; $0 sync";
+    assert_has(&world.with_own_mounts(script).ok().stdout, "Removed 3.00 MB");
+}

@@ -112,7 +112,7 @@ fn doctor_gives_each_problem_its_fix() {
     world.write("archive/store/ledger.sqlite", "not a database, but long enough to be read as one");
     let findings = without_engine(&world, "doctor").exits(1).stdout;
     assert_has(&findings, "fix: start Docker");
-    assert_has(&findings, "fix: remove that file");
+    assert_has(&findings, "its ledger was damaged, and is rebuilt");
 }
 
 /// The archive is copied to a small file system in a mount namespace of its own.
@@ -129,10 +129,7 @@ fn a_full_disk_makes_no_score_and_loses_nothing() {
          $0 benchmark taskset run --name calc {large}; status=$?
          rm -r archive; cp -a small/archive .; exit $status"
     );
-    let mut confined = world.command("unshare");
-    confined.args(["--map-root-user", "--mount", "sh", "-c", &script, env!("CARGO_BIN_EXE_retro")]);
-    let ran = Ran::of(confined.spawn().expect("this test needs `unshare`, from util-linux"));
-    assert!(!ran.stderr.starts_with("unshare:"), "this test needs user namespaces: {}", ran.stderr);
+    let ran = world.with_own_mounts(&script);
     assert_has(&ran.fails("the disk is full", "free some space").stdout, "fix: free some space");
 
     let scores = || list(&world.report()["agents"]).iter().map(|it| it["benchmark_score"].as_f64()).collect::<Vec<_>>();

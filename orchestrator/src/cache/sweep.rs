@@ -131,19 +131,17 @@ impl Sweep {
                 let mut delete = db.prepare("DELETE FROM results WHERE rowid = ?1")?;
                 rows.clone().try_for_each(|row| delete.execute([row]).map(drop))
             };
-            ledger.write(delete).map(|()| ledger)
+            ledger.write(delete)
         };
         // On a full disk, the ledger needs the objects' space to change.
         let first_try = forget_rows();
         self.doomed_objects.iter().try_for_each(|digest| store.remove(*digest, sole))?;
-        let ledger = first_try.or_else(|_| forget_rows())?;
+        first_try.or_else(|_| forget_rows())?;
         for claim in fs::read_dir(claim::folder(store.root())).into_iter().flatten().flatten() {
             let _ = fs::remove_file(claim.path());
         }
         store.sweep();
-        History::open(store.root())?.forget_before(self.unused_since)?;
-        ledger.compact();
-        Ok(())
+        History::open(store.root())?.forget_before(self.unused_since)
     }
 }
 

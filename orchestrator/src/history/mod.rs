@@ -203,6 +203,7 @@ impl History {
             let _ = fs::remove_dir_all(log_folder(&self.root, id));
             let _ = fs::remove_dir(run_folder(&self.root, id));
         }
+        self.ledger.compact();
         Ok(())
     }
 

@@ -122,6 +122,12 @@ impl Ledger {
             }
             let db = Connection::open(&path)?;
             db.busy_timeout(Duration::from_mins(1))?;
+            // WAL's shared index needs space, and a clean-up must be able to read the ledger of a full disk.
+            if self.is_disk_nearly_full()
+                && !path.with_extension("sqlite-shm").metadata().is_ok_and(|it| it.len() > 4096)
+            {
+                db.execute_batch("PRAGMA locking_mode = EXCLUSIVE")?;
+            }
             db.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -32768")?;
             Ok(schema::migrate(&db)?.then_some(db))
         };
@@ -136,11 +142,14 @@ impl Ledger {
         Ok(())
     }
 
+    fn is_disk_nearly_full(&self) -> bool {
+        rustix::fs::statvfs(&self.root).is_ok_and(|free| free.f_bavail * free.f_frsize < 64 << 10)
+    }
+
     fn explain(&self, error: rusqlite::Error) -> anyhow::Error {
         let path = Self::path(&self.root);
         // SQLite calls a full disk an I/O error when it is the WAL's index that cannot grow.
-        let is_nearly_full = rustix::fs::statvfs(&self.root).is_ok_and(|free| free.f_bavail * free.f_frsize < 64 << 10);
-        if error.sqlite_error_code() == Some(ErrorCode::DiskFull) || is_nearly_full {
+        if error.sqlite_error_code() == Some(ErrorCode::DiskFull) || self.is_disk_nearly_full() {
             return retro_store::Error::DiskFull(path).into();
         }
         anyhow!(

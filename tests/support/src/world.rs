@@ -152,6 +152,15 @@ impl World {
         Ran::of(self.start(line))
     }
 
+    /// Runs a shell script that may mount a small disk. `$0` is `retro`.
+    pub fn with_own_mounts(&self, script: &str) -> Ran {
+        let mut confined = self.command("unshare");
+        confined.args(["--map-root-user", "--mount", "sh", "-c", script]).arg(&*RETRO);
+        let ran = Ran::of(confined.spawn().expect("this test needs `unshare`, from util-linux"));
+        assert!(!ran.stderr.starts_with("unshare:"), "this test needs user namespaces: {}", ran.stderr);
+        ran
+    }
+
     pub fn build(&self) -> Ran {
         self.retro(&format!("benchmark repo calc --base-image {}", *IMAGE))
     }
