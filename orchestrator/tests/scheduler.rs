@@ -221,7 +221,7 @@ async fn a_job_whose_outputs_do_not_exist_is_not_cached() {
             .run(Invocation::default(), &(), async |plan| Ok(plan.run(Declares { honest }).await?))
             .await;
         assert_eq!(result.is_ok(), honest);
-        let counts = History::open(folder.path()).unwrap().run(None).unwrap().counts;
+        let counts = History::open(folder.path()).unwrap().recent(1).unwrap()[0].counts;
         assert_eq!((counts.ran, counts.cached), (ran, cached));
     }
 }
