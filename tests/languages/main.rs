@@ -11,6 +11,10 @@ use serde_json::Value;
 /// Builds with `flags`, checks that the oracle passes and doing nothing fails, and returns the tasks.
 #[track_caller]
 fn sound_tasks(world: &World, image: &str, flags: &str) -> Vec<Value> {
+    if !world.path(CONFIG).exists() {
+        // To copy a toolchain's image takes longer than most of these tests.
+        world.write(CONFIG, "keep_images = false");
+    }
     let ran =
         world.retro(&format!("benchmark repo calc --base-image {image} --agent oracle --agent noop --json {flags}"));
     if ran.code != Some(0) {

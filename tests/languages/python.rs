@@ -78,6 +78,7 @@ fn the_newest_versions_are_tried_when_the_old_ones_do_not_work() {
 #[test]
 fn with_no_allowlist_nothing_is_reached_and_the_flag_is_printed() {
     let (world, registry) = project(&[("pyproject.toml", PROJECT), ("requirements.txt", "helper")], "1.0.0", None);
+    world.write(CONFIG, "keep_images = true");
     let build = format!("benchmark repo calc --base-image {}", *UV);
     world.retro(&build).fails("which the allowlist lacks", &registry.allowed());
     world.retro(&format!("{build} --build-network-allowlist 127.0.0.1:1")).fails("allowlist lacks", &registry.host);
