@@ -37,19 +37,16 @@ pub enum Benchmark {
 
 #[derive(Subcommand)]
 pub enum Stage {
-    /// Choose the commits to try
+    /// Choose the sessions and commits to try
     #[command(
-        after_help = "Example:\n  retro benchmark taskset select --name app --commit-repo ~/src/app --commit-scan 100"
+        after_help = "Examples:\n  retro benchmark taskset select --name mine --host codex --session-file sessions.txt\n  \
+        retro benchmark taskset select --name app --commit-repo ~/src/app --commit-scan 100"
     )]
     Select {
         #[command(flatten)]
         taskset: Named,
-        /// Where tasks come from
-        #[arg(long, value_enum, default_value_t = Sources::Commits)]
-        sources: Sources,
-        /// A repository to mine; repeat it for more
-        #[arg(long = "commit-repo", value_name = "PATH", default_value = ".")]
-        repos: Vec<PathBuf>,
+        #[command(flatten)]
+        origins: Origins,
         #[command(flatten)]
         environment: EnvironmentFlags,
         #[command(flatten)]
@@ -110,6 +107,22 @@ pub struct Named {
     pub name: String,
 }
 
+#[derive(Args, Default)]
+pub struct Origins {
+    /// Where tasks come from [default: commits with --commit-repo or an archive of no sessions, and otherwise sessions]
+    #[arg(long, value_enum, ignore_case = true)]
+    pub sources: Option<Sources>,
+    /// A repository to mine; repeat it for more [default: those of the catalog, or else this one]
+    #[arg(long = "commit-repo", value_name = "PATH")]
+    pub repos: Vec<PathBuf>,
+    /// Only this host's sessions; repeat it for more
+    #[arg(long = "host", value_name = "HOST", value_parser = super::archive::host)]
+    pub hosts: Vec<String>,
+    /// Only the sessions in this file, one HOST/ID or ID on each line
+    #[arg(long, value_name = "FILE")]
+    pub session_file: Option<PathBuf>,
+}
+
 #[derive(Args)]
 #[command(next_help_heading = "Which commits")]
 pub struct Commits {
@@ -128,6 +141,9 @@ pub struct Commits {
     /// Try merges too, against their first parent
     #[arg(long)]
     pub commit_include_merges: bool,
+    /// Link a commit to a session that edited its files and ended at most this long before it
+    #[arg(long, default_value_t = 6, value_name = "HOURS")]
+    pub commit_link_window_hours: u32,
     /// The order in which commits are kept
     #[arg(long, value_enum, default_value_t = Strategy::Stratified)]
     pub strategy: Strategy,
@@ -144,7 +160,9 @@ pub struct Commits {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Sources {
+    Sessions,
     Commits,
+    Both,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -13,7 +13,7 @@ use std::sync::OnceLock;
 
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-pub use benchmark::{Benchmark, Commits, Named, Stage, Strategy};
+pub use benchmark::{Benchmark, Commits, Named, Origins, Sources, Stage, Strategy};
 pub use environment::EnvironmentFlags;
 pub use evaluation::{Attempts, Compare, Evaluate, Format, GateFlags, Inspect, Presentation, Run};
 

@@ -1,21 +1,20 @@
 //! `retro benchmark`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
-use jiff::{SignedDuration, Timestamp, TimestampRound, Unit};
 use retro_benchmark::{self as benchmark, Build, BuildOptions, Record, RunOptions, SelectOptions, Selection, Taskset};
 use retro_containers::Engine;
 use retro_orchestrator::Plan;
 use retro_store::{Lease, Store};
 use retro_tasksets::count;
 use retro_tasksets::git::Repo;
-use retro_tasksets::mining::{self, Gates, Sampling};
 use serde::Serialize;
 use serde_json::json;
 
 use super::environment;
-use crate::cli::{Benchmark, Commits, EnvironmentFlags, Global, Named, Stage, Strategy};
+use super::selection::select_options;
+use crate::cli::{Benchmark, EnvironmentFlags, Global, Named, Origins, Stage};
 use crate::session::Session;
 use crate::settings::Settings;
 use crate::views::{self, Funnel};
@@ -39,7 +38,12 @@ pub async fn run(global: &Global, command: Benchmark) -> Result<Exit> {
             let run = (!agents.is_empty()).then(|| context.run_options(&agents, None, attempts)).transpose()?;
             // The one repository may fill the limit.
             commits.max_per_repo = commits.max_per_repo.or(commits.limit);
-            let select = select_options(&[path], commits, environment)?;
+            let select = select_options(
+                &context.settings,
+                Origins { repos: vec![path], ..Origins::default() },
+                commits,
+                environment,
+            )?;
             context.repo(&taskset, &select, context.build_options(select.environment.clone())?, run.as_ref()).await
         }
     }
@@ -98,9 +102,9 @@ impl<'a> Context<'a> {
     async fn stage(&self, stage: Stage) -> Result<Exit> {
         let existing = |Named { name }| Taskset::existing(&self.store, &name);
         match stage {
-            Stage::Select { taskset, sources: _, repos, environment, commits } => {
+            Stage::Select { taskset, origins, environment, commits } => {
                 let taskset = Taskset::named(&self.store, &taskset.name)?;
-                let options = select_options(&repos, commits, environment)?;
+                let options = select_options(&self.settings, origins, commits, environment)?;
                 let selection = self
                     .session()?
                     .run(async |plan, engine| benchmark::select(plan, engine, &taskset, &options).await)
@@ -206,29 +210,4 @@ impl<'a> Context<'a> {
         let words = ["benchmark", "taskset", stage, "--name", taskset.name()];
         output::note(format!("Next: {}", output::command_line(words.iter().chain(root.iter().flatten()).chain(more))));
     }
-}
-
-pub fn select_options(repos: &[PathBuf], commits: Commits, environment: EnvironmentFlags) -> Result<SelectOptions> {
-    let repos: Vec<_> = repos.iter().map(|path| Repo::discover(path)).collect::<Result<_>>()?;
-    let environment = environment::options(environment, repos.iter().map(|repo| &*repo.root))?;
-    // Whole hours, so that a scan stays cached between runs.
-    let this_hour = Timestamp::now().round(TimestampRound::new().smallest(Unit::Hour).mode(jiff::RoundMode::Floor))?;
-    let days_ago = |days| this_hour.checked_sub(SignedDuration::from_hours(24 * i64::from(days))).ok();
-    let gates = Gates {
-        scan: commits.commit_scan.get(),
-        since: commits.commit_window_days.and_then(days_ago),
-        max_files: commits.commit_max_files,
-        max_lines: commits.commit_max_lines,
-        include_merges: commits.commit_include_merges,
-    };
-    let sampling = Sampling {
-        strategy: match commits.strategy {
-            Strategy::Stratified => mining::Strategy::Stratified,
-            Strategy::Lexicographic => mining::Strategy::Lexicographic,
-        },
-        seed: commits.seed,
-        limit: commits.limit.map(usize::from),
-        max_per_repo: commits.max_per_repo.map(usize::from),
-    };
-    Ok(SelectOptions { repos, gates, sampling, environment })
 }

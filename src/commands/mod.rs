@@ -5,6 +5,7 @@ mod doctor;
 mod environment;
 mod evaluation;
 mod jobs;
+mod selection;
 
 use std::path::Path;
 

@@ -3,25 +3,40 @@ use std::fmt;
 use retro_benchmark::{Build, Selection};
 use retro_reports::Table;
 use retro_reports::figures::shortened;
-use retro_tasksets::mining::Rejected;
+use retro_tasksets::mining::{Rejected, Source};
 use retro_tasksets::{Code, count, tally};
 
 use crate::output::table;
 
-/// How many commits each gate turned away.
+/// How many sources each gate turned away.
 pub struct Funnel<'a> {
     rejections: &'a [Rejected],
     kept: usize,
     kept_as: &'static str,
+    /// A commit, or if some are sessions, a source.
+    noun: &'static str,
+    labels: String,
 }
 
 impl<'a> Funnel<'a> {
     pub fn of_selection(selection: &'a Selection) -> Self {
-        Self { rejections: &selection.rejections, kept: selection.selected.len(), kept_as: "selected" }
+        let Selection { selected, rejections, .. } = selection;
+        let labels = tally(selected.iter().map(|it| it.outcome_labels.label))
+            .into_iter()
+            .map(|(label, count)| format!("{count} {}", label.name()));
+        let labels = Vec::from_iter(labels.filter(|_| selected.iter().any(Source::is_from_session))).join(", ");
+        Self {
+            rejections,
+            kept: selected.len(),
+            kept_as: "selected",
+            noun: noun(rejections, selected.iter().map(Source::id)),
+            labels,
+        }
     }
 
     pub fn of_build(build: &'a Build) -> Self {
-        Self { rejections: &build.rejections, kept: build.tasks.len(), kept_as: "tasks" }
+        let noun = noun(&build.rejections, build.tasks.iter().map(|task| &*task.source_id));
+        Self { rejections: &build.rejections, kept: build.tasks.len(), kept_as: "tasks", noun, labels: String::new() }
     }
 
     /// What to do about the commonest rejection, and about a broken environment, which loses real tasks.
@@ -32,7 +47,7 @@ impl<'a> Funnel<'a> {
         let last = counts.keys().next_back().copied().filter(|_| self.kept == 0);
         let is_notable = |code: Code| [commonest, last, Some(Code::EnvironmentUnavailable)].contains(&Some(code));
         let advise = |(code, commits): (Code, usize)| {
-            let mut advice = format!("hint: {} ({}): {}", code.name(), count(commits, "commit"), code.explanation().1);
+            let mut advice = format!("hint: {} ({}): {}", code.name(), count(commits, self.noun), code.explanation().1);
             let example = self.rejections.iter().find(|it| it.why.code == code);
             if let Some(example) = example.filter(|_| last == Some(code) || code == Code::EnvironmentUnavailable) {
                 advice += &format!("\n      for example, {}", shortened(&example.why.detail, 300));
@@ -43,13 +58,18 @@ impl<'a> Funnel<'a> {
     }
 }
 
+fn noun<'a>(rejections: &'a [Rejected], kept: impl Iterator<Item = &'a str>) -> &'static str {
+    let mut ids = rejections.iter().map(|it| &*it.name.source_id).chain(kept).peekable();
+    if ids.peek().is_some() && ids.all(|id| id.starts_with("commit__")) { "commit" } else { "source" }
+}
+
 impl fmt::Display for Funnel<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut rows = vec![[(self.rejections.len() + self.kept).to_string(), "looked at".into(), String::new()]];
         for (code, commits) in tally(self.rejections.iter().map(|it| it.why.code)) {
             rows.push([format!("-{commits}"), code.explanation().0.into(), code.name()]);
         }
-        rows.push([self.kept.to_string(), self.kept_as.into(), String::new()]);
-        f.write_str(&table(&Table::new([">COMMITS", "", "CODE"], rows)))
+        rows.push([self.kept.to_string(), self.kept_as.into(), self.labels.clone()]);
+        f.write_str(&table(&Table::new([&format!(">{}S", self.noun.to_uppercase()), "", "CODE"], rows)))
     }
 }

@@ -15,12 +15,23 @@ pub struct Rejection {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Code {
+    ExcludedByCatalog,
+    NoNormalizedRollout,
+    NoRepoCwd,
+    NotGitRepository,
+    DirtyStartState,
+    NoExactBaseSha,
+    NoOutcomeSha,
+    ReconstructionUnverifiableEdit,
+    ReconstructionPreMismatch,
+    ReconstructionPostMismatch,
     CommitMergeCommit,
     CommitRevertCommit,
     CommitObjectsMissing,
     CommitNoSourceChange,
     CommitTooLarge,
     OutcomeNotDurable,
+    DuplicateWork,
     SampledOut,
     SubmoduleMissing,
     LfsObjectMissing,
@@ -45,7 +56,21 @@ impl Code {
     /// What the code says of a source, and what the user can do about it.
     pub fn explanation(self) -> (&'static str, &'static str) {
         const SCAN_MORE: &str = "such commits make no task; look further back with --commit-scan";
+        const BY_MESSAGE: &str = "--sources commits makes tasks of its commits, with their messages as prompts";
         match self {
+            Self::ExcludedByCatalog => ("is excluded by the catalog", "`retro sessions explain` says by which rule"),
+            Self::NoNormalizedRollout => ("is not in the archive", "check its id, and run `retro sync`"),
+            Self::NoRepoCwd => ("has no working folder here", "select on the machine that the session ran on"),
+            Self::NotGitRepository => ("did not work in a repository", "such sessions make no task"),
+            Self::DirtyStartState => ("began with uncommitted changes", BY_MESSAGE),
+            Self::NoExactBaseSha => {
+                ("has no base that can be proven", "`retro capture hooks install` records it for later sessions")
+            }
+            Self::NoOutcomeSha => ("led to no commit", "only work that was committed makes a task"),
+            Self::ReconstructionUnverifiableEdit => ("has changes that its log does not show", BY_MESSAGE),
+            Self::ReconstructionPreMismatch => ("edited a file that someone else had changed", BY_MESSAGE),
+            Self::ReconstructionPostMismatch => ("committed more than its edits", BY_MESSAGE),
+            Self::DuplicateWork => ("is work that another source holds", "one piece of work makes one task"),
             Self::CommitMergeCommit => ("is a merge", "add --commit-include-merges to make tasks of merges too"),
             Self::CommitRevertCommit => ("is a revert", SCAN_MORE),
             Self::CommitObjectsMissing => {
@@ -53,7 +78,7 @@ impl Code {
             }
             Self::CommitNoSourceChange => ("changes no source file", SCAN_MORE),
             Self::CommitTooLarge => ("is too large", "raise --commit-max-files or --commit-max-lines"),
-            Self::OutcomeNotDurable => ("was soon reverted", SCAN_MORE),
+            Self::OutcomeNotDurable => ("was soon reverted, or is on no branch", SCAN_MORE),
             Self::SampledOut => ("was left out of the sample", "raise --limit or --max-per-repo"),
             Self::SubmoduleMissing => {
                 ("needs a submodule that this clone lacks", "run `git submodule update --init --recursive`")

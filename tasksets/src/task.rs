@@ -25,6 +25,9 @@ pub struct Task {
     /// A stored [`crate::Scorer`].
     pub scorer: Digest,
     pub evidence: Evidence,
+    /// Its prompt comes from a session, so nothing made with it goes to the shared cache unasked.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_private: bool,
 }
 
 /// All of a task that an agent gets.

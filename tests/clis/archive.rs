@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 const COMMIT: &str = "git -c user.name=Dev -c user.email=dev@example.com commit -qam Mend";
 
 /// Runs `line` in the repository, with a model that has the agent make a commit. Returns what the model counted.
-fn converse(world: &World, model: &Model, line: &str, prompt: &str) -> u64 {
+pub fn converse(world: &World, model: &Model, line: &str, prompt: &str) -> u64 {
     let total = |it: Tokens| it.input + it.output + it.cache_read + it.cache_write;
     let (before, mut words) = (total(model.served()), line.split_whitespace());
     let mut cli: Command = world.command(words.next().unwrap());
@@ -16,7 +16,7 @@ fn converse(world: &World, model: &Model, line: &str, prompt: &str) -> u64 {
     total(model.served()) - before
 }
 
-fn prepared() -> (World, Model) {
+pub fn without_hooks() -> (World, Model) {
     let (world, model) = (World::with_bug(), Model::running(&format!("{SOLVE}; {COMMIT}")));
     world.connect(&model);
     world.install_clis();
@@ -37,12 +37,17 @@ fn prepared() -> (World, Model) {
     );
     world.write("home/.codex/config.toml", codex);
     world.write("home/.config/retro/config.toml", "disabled_rules = ['builtin.temp-dir']");
+    (world, model)
+}
+
+fn prepared() -> (World, Model) {
+    let (world, model) = without_hooks();
     world.retro("capture hooks install").ok();
     (world, model)
 }
 
 /// After a sync.
-fn newest(world: &World) -> String {
+pub fn newest(world: &World) -> String {
     world.retro("sync").ok();
     text(&world.retro("sessions list --json").json()[0]["key"]).to_owned()
 }

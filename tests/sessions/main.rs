@@ -10,3 +10,4 @@ mod importing;
 mod logs;
 mod setup;
 mod signals;
+mod sources;

@@ -12,9 +12,10 @@ pub enum Action {
     Other,
 }
 
-const PATH: &[&str] = &["file_path", "filePath", "path", "notebook_path", "target_file", "target_notebook"];
-const OLD: &[&str] = &["old_string", "old_str", "oldString"];
-const NEW: &[&str] = &["new_string", "new_str", "newString", "new_source", "content", "contents", "file_text", "code"];
+pub(super) const PATH: &[&str] = &["file_path", "filePath", "path", "notebook_path", "target_file", "target_notebook"];
+pub(super) const OLD: &[&str] = &["old_string", "old_str", "oldString"];
+pub(super) const NEW: &[&str] =
+    &["new_string", "new_str", "newString", "new_source", "content", "contents", "file_text", "code"];
 const PATCH_HEADINGS: [&str; 4] = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
 
 impl Action {

@@ -198,10 +198,14 @@ impl<'a> Emitter<'a> {
 
     /// A call also failed if it has an exit code other than 0.
     pub fn outcome(&mut self, call_id: &str, output: &str, failed: bool, exit_code: Option<i64>) {
-        let call = self.open_calls.remove(call_id);
+        self.conclude(Outcome { call_id, output, failed, exit_code, ..Outcome::default() });
+    }
+
+    pub fn conclude(&mut self, outcome: Outcome) {
+        let call = self.open_calls.remove(outcome.call_id);
         let call = call.as_ref().map(|(name, kind)| (name.as_str(), *kind));
-        let failed = failed || exit_code.is_some_and(|code| code != 0);
-        self.emit(Body::Outcome(Outcome { call_id, call, output, failed, exit_code }));
+        let failed = outcome.failed || outcome.exit_code.is_some_and(|code| code != 0);
+        self.emit(Body::Outcome(Outcome { call, failed, ..outcome }));
     }
 }
 

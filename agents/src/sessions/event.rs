@@ -55,6 +55,8 @@ pub struct Outcome<'a> {
     pub output: &'a str,
     pub failed: bool,
     pub exit_code: Option<i64>,
+    /// What the file held that it edited, where the host logs that.
+    pub file_before: Option<&'a str>,
 }
 
 /// What some model requests used. No token is in two of these.
@@ -134,6 +136,9 @@ pub struct About {
     pub forked_from: Option<String>,
     /// The first time in the log. Copied history keeps its times, but comes after that.
     pub born: Option<Timestamp>,
+    /// What the host told the model of the work tree at the start.
+    #[serde(skip)]
+    pub opening_status: Option<String>,
 }
 
 impl About {

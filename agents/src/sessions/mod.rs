@@ -4,6 +4,7 @@
 //! Reading is a stream: an [`Event`] borrows from its row, so memory does not follow a log's size.
 
 mod action;
+mod edits;
 mod emitter;
 mod event;
 mod hosts;
@@ -15,6 +16,7 @@ mod rows;
 mod typed;
 
 pub use action::Action;
+pub use edits::{Change, FileEdit};
 pub use emitter::{Depth, Reading};
 pub use event::{About, Body, Call, Event, Kind, Outcome, Spend};
 pub use hosts::{SOURCES, Source, agent_named, host_named};

@@ -92,6 +92,10 @@ impl Layout<'_> {
         self.0.join(format!("rendered/{key}.md"))
     }
 
+    pub fn has_sessions(self) -> bool {
+        ["raw", "normalized"].iter().any(|folder| self.0.join(folder).exists())
+    }
+
     /// Closes an archive that something else made. A root that also holds other things is left as it is.
     pub fn make_private(self) -> Result<()> {
         let entries = Vec::from_iter(fs::read_dir(self.0).at(self.0)?.flatten().map(|entry| entry.path()));

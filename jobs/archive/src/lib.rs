@@ -16,6 +16,7 @@ pub mod import;
 mod layout;
 mod normalize;
 pub mod repo_state;
+mod rollout;
 pub mod signals;
 mod survey;
 mod transcript;
@@ -28,7 +29,8 @@ use serde::Serialize;
 
 pub use dates::parse_time;
 pub use layout::{Key, Layout};
-pub use normalize::{Facts, Rendering};
+pub use normalize::{Archived, Facts, Rendering};
+pub use rollout::Rollout;
 pub use survey::{Refresh, Survey, archived, extension_logs};
 
 /// The user's settings that decide what is derived from the logs.

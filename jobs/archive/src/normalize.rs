@@ -55,7 +55,7 @@ pub struct Archived {
 
 impl Archived {
     /// `None` if there is no conversation, as when only a hook has fired.
-    pub(crate) fn find(layout: Layout, key: Key) -> Option<Self> {
+    pub fn find(layout: Layout, key: Key) -> Option<Self> {
         let sources = SOURCES.into_iter().filter(|source| source.host == key.host());
         let raw = sources
             .flat_map(|source| source.main_files.iter().map(move |name| (source, name)))
@@ -70,24 +70,14 @@ impl Archived {
 
     /// Hands each event to `sink`, and returns the digest of the session's facts.
     fn read(&self, reader: &Reader, inherited: BTreeSet<Mark>, sink: &mut dyn FnMut(&Event)) -> Result<Scanned> {
-        let layout = Layout(reader.store.root());
-        let folder = layout.raw(&self.key);
-        // Upstream describes a Codex session in a file of another name.
-        let described = [layout.import_meta(&self.key), folder.join("thread.json")];
-        let hints: Hints = described.iter().find_map(|path| read_json(path).ok()?).unwrap_or_default();
-        let log = Log { sidecars: files_below(&folder, "").at(&folder)?, hints, ..Log::clone(&self.log) };
-
+        let log = self.whole_log(Layout(reader.store.root()))?;
         let (mut profiler, mut marks) = (Profiler::new(&reader.prices, Inheritance::new(inherited)), Vec::new());
         let mut both = |event: &Event| {
             marks.extend(event.mark.filter(|mark| marks.last() != Some(mark)));
             profiler.observe(event);
             sink(event);
         };
-        let reading = match self.source {
-            Some(source) => source.read(&log, Depth::Whole, &mut both),
-            None => normalized::read(&log, Depth::Whole, &mut both),
-        };
-        let Reading { about, bad_rows } = match reading {
+        let Reading { about, bad_rows } = match self.read_log(&log, &mut both) {
             Err(error) if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::UnexpectedEof) => {
                 let hint = "it is kept as it is, and is read again when its source changes";
                 return Ok(Err(format!("cannot read {}: {error}\nhint: {hint}", log.main.path.display())));
@@ -101,6 +91,31 @@ impl Archived {
         let modified = profile.started_at.is_none().then(|| log.modified());
         let facts = Facts { agent, about, hints: log.hints, modified, bad_rows, profile, marks };
         Ok(Ok(Scan { facts: reader.store.put(&serde_json::to_vec(&facts)?)?, cwd, bad_rows }))
+    }
+
+    /// Changes whenever its events may.
+    pub fn state(&self) -> impl Serialize {
+        (self.key.clone(), self.source.map(|it| it.version), self.log.main.stamp, self.meta)
+    }
+
+    pub fn events(&self, layout: Layout, sink: &mut dyn FnMut(&Event)) -> Result<About> {
+        let log = self.whole_log(layout)?;
+        Ok(self.read_log(&log, sink).map_err(|error| cannot_read(&log.main.path, error))?.about)
+    }
+
+    fn whole_log(&self, layout: Layout) -> Result<Log> {
+        let folder = layout.raw(&self.key);
+        // Upstream describes a Codex session in a file of another name.
+        let described = [layout.import_meta(&self.key), folder.join("thread.json")];
+        let hints: Hints = described.iter().find_map(|path| read_json(path).ok()?).unwrap_or_default();
+        Ok(Log { sidecars: files_below(&folder, "").at(&folder)?, hints, ..Log::clone(&self.log) })
+    }
+
+    fn read_log(&self, log: &Log, sink: &mut dyn FnMut(&Event)) -> io::Result<Reading> {
+        match self.source {
+            Some(source) => source.read(log, Depth::Whole, sink),
+            None => normalized::read(log, Depth::Whole, sink),
+        }
     }
 
     pub fn modified(&self) -> Timestamp {

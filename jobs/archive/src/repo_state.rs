@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail};
 use jiff::{SignedDuration, Timestamp};
 use retro_agents::hooks::Moment;
 use retro_agents::sessions::Stamp;
-use retro_store::{At, Store};
-use serde::Serialize;
+use retro_store::{At, Store, read_json};
+use serde::{Deserialize, Serialize};
 
 use crate::catalog::Record;
 use crate::import::raw::keep_revision;
@@ -19,15 +19,16 @@ use crate::{Key, Layout};
 
 pub const RECENT_DAYS: i64 = 30;
 
-#[derive(Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct RepoState {
-    schema_version: &'static str,
+    schema_version: String,
     pub root: String,
     pub head_sha: String,
     head_tree: String,
     branch: Option<String>,
     pub clean: bool,
-    captured_at: Timestamp,
+    pub captured_at: Timestamp,
     porcelain: String,
     submodules: String,
     /// The host's reason, such as `startup` or `resume`.
@@ -53,7 +54,7 @@ impl RepoState {
         };
         let porcelain = porcelain?;
         Ok(Some(Self {
-            schema_version: "retro-repo-state-v1",
+            schema_version: "retro-repo-state-v1".into(),
             root: root.into(),
             head_sha: sha.into(),
             head_tree: tree.into(),
@@ -64,6 +65,11 @@ impl RepoState {
             submodules,
             trigger,
         }))
+    }
+
+    /// `None` if it was not captured, or cannot be read.
+    pub fn read(layout: Layout, key: &Key, moment: Moment) -> Option<Self> {
+        read_json(&path(layout, key, moment)).ok()?.filter(|state: &Self| !state.head_sha.is_empty())
     }
 
     /// Returns false if the session has a start already, which stays. A later end moves the last to the revisions.

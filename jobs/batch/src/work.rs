@@ -18,7 +18,7 @@ use crate::files::{self, Form};
 
 pub enum Work {
     Sync(Host, Preferences),
-    Select(Taskset, SelectOptions),
+    Select(Taskset, Box<SelectOptions>),
     Bundle { taskset: Taskset, trees: bool },
     Build(Taskset, BuildOptions),
     Run(Taskset, RunOptions, Gate),
@@ -52,7 +52,7 @@ impl Work {
             Self::Sync(host, preferences) => sync(plan, &host, &preferences).await,
             Self::Select(taskset, options) => {
                 let selected = benchmark::select(plan, engine, &taskset, &options).await?.selected;
-                Ok(Done::new(count(selected.len(), "commit"), Digest::of_json(&selected)))
+                Ok(Done::new(count(selected.len(), "source"), Digest::of_json(&selected)))
             }
             Self::Bundle { taskset, trees } => {
                 let bundles = benchmark::bundle(plan, &taskset, &Selection::load(&taskset)?, trees).await?;

@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use retro_archive::{Archived, Key, Layout, Rollout};
 use retro_orchestrator::{Handle, Job, Plan, Spec, blocking};
 use retro_store::{Digest, Folder, Object, Store};
 use retro_tasksets::Verdict;
@@ -73,8 +74,18 @@ pub(crate) fn folder_of(source_id: &str) -> String {
     format!("sources/{source_id}")
 }
 
-pub(crate) fn publish(taskset: &Taskset, source: &Source, bundle: &Bundle, lay_out_trees: bool) -> Result<Listed> {
-    let provenance = &source.provenance.prompt_provenance;
+/// A commit's is its message, as one turn.
+fn rollout(store: &Store, source: &Source) -> Result<Rollout> {
+    let (provenance, layout) = (&source.provenance.prompt_provenance, Layout(store.root()));
+    if let Some((host, id)) =
+        provenance.session_key.as_ref().and_then(|key| key.split_once('/')).filter(|_| source.is_from_session())
+    {
+        let gone =
+            || format!("the session {host}/{id} is not in the archive any more\nhint: run `taskset select` again");
+        return Archived::find(layout, Key::new(host, id)?)
+            .with_context(gone)?
+            .rollout(layout, source.provenance.rollout_until);
+    }
     let event = json!({
         "event_id": provenance.event_id,
         "session_id": source.name.session_id,
@@ -88,8 +99,13 @@ pub(crate) fn publish(taskset: &Taskset, source: &Source, bundle: &Bundle, lay_o
         "parent_event_id": null,
         "payload": {"text": source.message()},
     });
-    let events = format!("{event}\n");
-    let log = json!({"sha": source.outcome.sha, "committed_at": source.ended_at, "subject": source.subject()});
+    Ok(Rollout { events: format!("{event}\n"), transcript: format!("## User\n\n{}\n", source.message()) })
+}
+
+pub(crate) fn publish(taskset: &Taskset, source: &Source, bundle: &Bundle, lay_out_trees: bool) -> Result<Listed> {
+    let Rollout { events, transcript } = rollout(&taskset.store, source)?;
+    let log =
+        json!({"sha": source.outcome.sha, "committed_at": source.ended_at, "subject": source.outcome.evidence.first()});
     let content_sha256 = Digest::of_json(&(source, bundle));
     let manifest = json!({
         "schema_version": "retro-source-bundle-v1",
@@ -124,7 +140,7 @@ pub(crate) fn publish(taskset: &Taskset, source: &Source, bundle: &Bundle, lay_o
         .json("selection.json", source)
         .json("context/source-provenance.json", &source.provenance)
         .text("rollout/events.jsonl", events)
-        .text("rollout/transcript.md", format!("## User\n\n{}\n", source.message()))
+        .text("rollout/transcript.md", transcript)
         .text("repo/git-log.jsonl", format!("{log}\n"))
         .blob("repo/change.patch", bundle.patch);
     if lay_out_trees {

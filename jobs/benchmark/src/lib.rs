@@ -1,7 +1,7 @@
 //! The benchmark's stages, each a planner that adds jobs and publishes what they return.
 //!
 //! ```text
-//! select    scan ─────────────────────────────────────── selection.json
+//! select    scan, trail ─ prove ──────────────────────── selection.json
 //! bundle    bundle ───────────────────────────────────── sources/
 //! build     bundle ─ split ─ detect ─ environment ─┐
 //!           prompt ─ validate ─ probe ─────────────┴─── builds/, tasks/
@@ -23,6 +23,7 @@ mod inspect;
 mod report;
 mod run;
 mod select;
+mod sessions;
 mod show;
 mod taskset;
 mod vault;
@@ -39,12 +40,17 @@ pub use report::{
     report,
 };
 pub use run::{AgentForecast, Basis, Forecast, Halt, Lineup, PAID_KIND, RunOptions, forecast, run};
-pub use select::{SelectOptions, Selection, select};
+pub use select::{SelectOptions, Selection, Sources, select};
+pub use sessions::SessionChoice;
 pub use show::{Overview, TaskOverview, show};
 pub use taskset::{Record, Taskset};
 pub use vault::Vault;
 
-use retro_orchestrator::Cost;
+use retro_orchestrator::{Audience, Cost};
 
 /// Every job that starts a container shares one pool.
 const IN_CONTAINER: Cost = Cost::Costly { pool: "container" };
+
+fn audience(is_private: bool) -> Audience {
+    if is_private { Audience::Private } else { Audience::Team }
+}

@@ -1,23 +1,41 @@
-//! `taskset select`: which commits to try.
+//! `taskset select`: which sessions and commits to try.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::Result;
+use futures_util::future::OptionFuture;
+use jiff::SignedDuration;
+use retro_archive::Preferences;
 use retro_containers::Engine;
 use retro_orchestrator::{Job, Plan, Spec, blocking};
 use retro_store::Store;
 use retro_tasksets::git::Repo;
-use retro_tasksets::mining::{self, Dropped, Gates, Label, Rejected, Sampling, Source, SourceKind};
+use retro_tasksets::mining::{self, Dropped, Gates, Label, Rejected, Sampling, Scan, Source, SourceKind};
 use retro_tasksets::{Code, tally};
 use serde::{Deserialize, Serialize};
 
+use crate::sessions::{self, SessionChoice, Sessions};
 use crate::taskset::Record;
 use crate::{EnvironmentOptions, Taskset, image};
 
 const FILE: &str = "selection.json";
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sources {
+    Sessions,
+    Commits,
+    Both,
+}
+
 pub struct SelectOptions {
+    /// `None` takes sessions if the archive has any, and otherwise commits.
+    pub sources: Option<Sources>,
+    /// With none, those of the catalog, or else the one that the working folder is in.
     pub repos: Vec<Repo>,
+    pub sessions: SessionChoice,
+    pub preferences: Preferences,
+    /// A session that ended this long before a commit can still be linked to it.
+    pub link_window: SignedDuration,
     pub gates: Gates,
     pub sampling: Sampling,
     /// For the build. Its base image is pinned now.
@@ -63,20 +81,14 @@ impl Selection {
 }
 
 pub async fn select(plan: &Plan, engine: &Engine, taskset: &Taskset, options: &SelectOptions) -> Result<Selection> {
-    let scan = |repo: &Repo| plan.add(Scan { repo: repo.clone(), gates: options.gates.clone() });
-    let scans: Vec<_> = options.repos.iter().map(scan).collect();
-    let mut environment = options.environment.clone();
-    if let Some(name) = &mut environment.base_image {
-        *name = image::pin(plan, engine, name).await?.id;
-    }
+    let (sessions, mut environment) =
+        (Sessions::survey(plan, &options.preferences).await?, options.environment.clone());
+    let pin = async |name: &String| image::pin(plan, engine, name).await.map(|image| image.id);
+    let (scan, pinned) =
+        tokio::join!(gather(plan, &sessions, options), OptionFuture::from(environment.base_image.as_ref().map(pin)));
+    let Scan { passed, rejected: mut rejections, .. } = scan?;
+    environment.base_image = pinned.transpose()?;
 
-    // Two clones of one repository share their commits.
-    let (mut seen, mut passed, mut rejections) = (HashSet::new(), Vec::new(), Vec::new());
-    for scan in scans {
-        let scan = scan.output().await?;
-        passed.extend(scan.passed.iter().filter(|it| seen.insert(it.name.source_id.clone())).cloned());
-        rejections.extend(scan.rejected.iter().filter(|it| seen.insert(it.name.source_id.clone())).cloned());
-    }
     let rules = options.sampling.with_default_cap();
     let sample = rules.draw(passed);
     let (dropped, sampled_out): (_, Vec<_>) = sample.dropped.into_iter().unzip();
@@ -101,13 +113,64 @@ pub async fn select(plan: &Plan, engine: &Engine, taskset: &Taskset, options: &S
     Ok(selection)
 }
 
-struct Scan {
+async fn gather(plan: &Plan, sessions: &Sessions, options: &SelectOptions) -> Result<Scan> {
+    let sources = options.sources.unwrap_or(if sessions.is_empty() { Sources::Commits } else { Sources::Sessions });
+    let (mut all, owners) = match sources {
+        Sources::Commits => Default::default(),
+        _ => sessions::as_sources(plan, sessions, &options.sessions, &options.gates).await?,
+    };
+    let repos = match sources {
+        Sources::Sessions => Vec::new(),
+        _ if !options.repos.is_empty() => options.repos.clone(),
+        _ => Some(sessions.repos(&options.sessions))
+            .filter(|it| !it.is_empty())
+            .map_or_else(|| Repo::discover(".".as_ref()).map(|it| vec![it]), Ok)?,
+    };
+    let scans = Vec::from_iter(
+        repos.iter().map(|repo| plan.add(ScanHistory { repo: repo.clone(), gates: options.gates.clone() })),
+    );
+    // Two clones of one repository share their commits.
+    let mut seen = HashSet::new();
+    for (repo, scan) in repos.iter().zip(scans) {
+        let mut scan = Scan::clone(&*scan.output().await?);
+        sessions::link(
+            plan,
+            sessions,
+            repo,
+            &mut scan,
+            (&options.gates, options.link_window, sources == Sources::Both),
+        )
+        .await?;
+        all.passed.extend(scan.passed.into_iter().filter(|it| seen.insert(it.name.source_id.clone())));
+        all.rejected.extend(scan.rejected.into_iter().filter(|it| seen.insert(it.name.source_id.clone())));
+    }
+    drop_duplicates(&mut all, &owners);
+    Ok(all)
+}
+
+/// A session with several pieces of work gives way to its commits, which make smaller tasks. Any other stands for them.
+/// `owners` has the session of each commit.
+fn drop_duplicates(all: &mut Scan, owners: &HashMap<String, String>) {
+    let owner = |source: &Source| owners.get(&source.outcome.sha).filter(|_| source.source_kind == SourceKind::Commit);
+    let pieces = tally(all.passed.iter().filter_map(owner));
+    let is_split = |session: &str| pieces.iter().any(|(owner, pieces)| *owner == session && *pieces > 1);
+    let duplicate_of = |source: &Source| match owner(source) {
+        Some(session) => (!is_split(session)).then(|| format!("{session} holds its work")),
+        None => is_split(source.id()).then(|| "each of its commits is a source".into()),
+    };
+    let (passed, rejected) = (&mut all.passed, &mut all.rejected);
+    passed.retain(|source| {
+        duplicate_of(source).map(|why| rejected.push(source.rejected(Code::DuplicateWork.because(why)))).is_none()
+    });
+}
+
+struct ScanHistory {
     repo: Repo,
     gates: Gates,
 }
 
-impl Job for Scan {
-    type Output = mining::Scan;
+impl Job for ScanHistory {
+    type Output = Scan;
     const KIND: &str = "scan";
     const VERSION: u32 = 1;
 
@@ -119,13 +182,13 @@ impl Job for Scan {
         spec.param("repo", &self.repo).param("gates", &self.gates);
     }
 
-    async fn run(&self, _: &Store) -> Result<mining::Scan> {
+    async fn run(&self, _: &Store) -> Result<Scan> {
         let (repo, gates) = (self.repo.clone(), self.gates.clone());
         blocking(move || mining::scan(&repo, &gates)).await
     }
 
     /// Objects that a partial clone lacked may have been fetched since.
-    fn still_holds(&self, scan: &mining::Scan) -> bool {
+    fn still_holds(&self, scan: &Scan) -> bool {
         scan.is_whole
     }
 }

@@ -11,9 +11,10 @@ use retro_benchmark::{RunOptions, Selection, Taskset};
 use retro_store::Store;
 
 use crate::cli::{Evaluate, Format, Global, Stage};
-use crate::commands::benchmark::{Context, select_options};
+use crate::commands::benchmark::Context;
 use crate::commands::environment;
 use crate::commands::evaluation::renderer;
+use crate::commands::selection::select_options;
 use crate::settings::{self, Settings};
 
 /// What is wrong, and on which line if that is known.
@@ -33,8 +34,8 @@ pub fn resolve(global: &Global, store: &Store, account: &Arc<Account>, step: &Bu
     };
     let taskset = Taskset::named(store, &step.taskset)?;
     Ok(match stage {
-        Stage::Select { repos, environment, commits, .. } => {
-            Work::Select(taskset, select_options(&repos, commits, environment)?)
+        Stage::Select { origins, environment, commits, .. } => {
+            Work::Select(taskset, select_options(&here.settings, origins, commits, environment)?.into())
         }
         Stage::Bundle { trees, .. } => Work::Bundle { taskset, trees },
         Stage::Build { environment, .. } => {

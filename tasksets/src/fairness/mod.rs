@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Scorer, Split, some_of};
 use commit::Commit;
-pub use prompt::from_commit_message as prompt_of_commit;
+pub use prompt::of_source as prompt_of;
 pub use strength::{Mutant, mutants};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,13 +60,14 @@ impl Doubt {
     }
 }
 
-/// `message` is what [`prompt_of_commit`] returned.
-pub fn review(store: &Store, split: &Split, scorer: &Scorer, message: &str) -> Result<Review> {
+/// `message` is what [`prompt_of`] returned. A user's own words stay `verbatim`: the first agent had them too.
+pub fn review(store: &Store, split: &Split, scorer: &Scorer, message: &str, verbatim: bool) -> Result<Review> {
     let commit = Commit::load(store, split, scorer)?;
     let lint = leakage::Lint::of(&commit);
     let notes = String::from_iter(commit.notes.iter().map(|note| format!("\n- {note}")));
     let heading = if notes.is_empty() { "" } else { "\n\nFor the changelog:\n" };
-    let (message, removed_quotes) = lint.without_quotes(&[message, heading, &notes].concat());
+    let (message, removed_quotes) =
+        if verbatim { (message.into(), 0) } else { lint.without_quotes(&[message, heading, &notes].concat()) };
     let interface = interface::needed(&commit, &message);
     let mut prompt = format!("{message}{}", interface.text);
     let (names, literals) = (interface::unstated(&commit, &prompt), literals::unstated(&commit, &prompt));

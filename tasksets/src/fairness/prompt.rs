@@ -1,9 +1,10 @@
-//! A commit's message as a task's prompt.
+//! A commit's message, or a user's turns, as a task's prompt.
 
 use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::mining::Source;
 use crate::{Code, Verdict};
 
 /// A line that is a trailer wherever it stands. Squashed commits have them in the middle.
@@ -35,8 +36,15 @@ const FILLER: &str = "a add address addressed again and apply bug bugfix bugs bu
                       nit nits oops per pr refactor resolves review small some stuff suggestion suggestions temp test \
                       tests the tmp tweak tweaks typo update updated updates wip";
 
-pub fn from_commit_message(message: &str) -> Verdict<String> {
-    let prompt = without_links(&without_trailers(message));
+pub fn of_source(source: &Source) -> Verdict<String> {
+    if source.is_from_session() { with_goal(source.message().into()) } else { from_commit_message(source.message()) }
+}
+
+fn from_commit_message(message: &str) -> Verdict<String> {
+    with_goal(without_links(&without_trailers(message)))
+}
+
+fn with_goal(prompt: String) -> Verdict<String> {
     let mut words = prompt.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
     if words.all(|word| FILLER.split(' ').any(|filler| filler.eq_ignore_ascii_case(word))) {
         return Err(Code::NoStableGoal.because(format!("the message {prompt:?} does not say what to do")));

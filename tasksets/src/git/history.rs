@@ -11,18 +11,20 @@ use super::{Repo, cannot_read, open};
 const FOLDER: i32 = 0o40000;
 const SUBMODULE: i32 = 0o160000;
 
-pub(crate) struct Commit {
+pub struct Commit {
     pub sha: String,
     pub tree: String,
     pub time: Timestamp,
+    /// It was committed at another time than it was written, as in a rebase.
+    pub was_rewritten: bool,
     pub message: String,
     /// Empty also where a shallow clone is cut off.
     pub parents: Vec<String>,
 }
 
-pub(crate) struct History<'a> {
+pub struct History<'a> {
     repo: &'a Repo,
-    repository: git2::Repository,
+    pub(super) repository: git2::Repository,
 }
 
 /// A commit against its first parent.
@@ -45,18 +47,11 @@ impl<'a> History<'a> {
         let mut walk = self.repository.revwalk()?;
         walk.push(self.oid(&self.repo.head)?).map_err(cannot_read(&self.repo.root))?;
         Ok(walk.map(|id| {
-            let commit = id.and_then(|id| self.repository.find_commit(id)).map_err(cannot_read(&self.repo.root))?;
-            Ok(Commit {
-                sha: commit.id().to_string(),
-                tree: commit.tree_id().to_string(),
-                time: Timestamp::from_second(commit.time().seconds()).unwrap_or_default(),
-                message: String::from_utf8_lossy(commit.message_bytes()).into_owned(),
-                parents: commit.parent_ids().map(|id| id.to_string()).collect(),
-            })
+            Ok(described(&id.and_then(|id| self.repository.find_commit(id)).map_err(cannot_read(&self.repo.root))?))
         }))
     }
 
-    pub fn change(&self, base: &str, outcome: &str) -> Result<Change<'_>, git2::Error> {
+    pub(crate) fn change(&self, base: &str, outcome: &str) -> Result<Change<'_>, git2::Error> {
         let tree = |sha| Ok::<_, git2::Error>(self.repository.find_commit(self.oid(sha)?)?.tree_id());
         let mut change =
             Change { repository: &self.repository, trees: [tree(base)?, tree(outcome)?], files: Vec::new() };
@@ -74,8 +69,19 @@ impl<'a> History<'a> {
         Ok(change)
     }
 
-    fn oid(&self, sha: &str) -> Result<Oid, git2::Error> {
+    pub(super) fn oid(&self, sha: &str) -> Result<Oid, git2::Error> {
         Oid::from_str_ext(sha, self.repository.object_format())
+    }
+}
+
+pub(super) fn described(commit: &git2::Commit) -> Commit {
+    Commit {
+        sha: commit.id().to_string(),
+        tree: commit.tree_id().to_string(),
+        time: Timestamp::from_second(commit.time().seconds()).unwrap_or_default(),
+        was_rewritten: commit.author().when().seconds() != commit.time().seconds(),
+        message: String::from_utf8_lossy(commit.message_bytes()).into_owned(),
+        parents: commit.parent_ids().map(|id| id.to_string()).collect(),
     }
 }
 

@@ -1,5 +1,6 @@
 //! All use of libgit2. A user's repository is only ever read.
 
+mod branches;
 mod checkout;
 mod history;
 mod objects;
@@ -14,8 +15,9 @@ use git2::{ErrorCode, Index};
 use retro_store::Digest;
 use serde::{Deserialize, Serialize};
 
+pub use branches::Branches;
 pub use checkout::checkout;
-pub(crate) use history::{Commit, History};
+pub use history::{Commit, History};
 pub use patch::patch;
 pub use snapshot::{Snapshot, Snapshots};
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::paths::is_source;
 use super::source::{Labels, PromptProvenance, Provenance, SourceKind, SourceName, State, subject};
 use super::{Label, Rejected, Source};
-use crate::git::{Commit, History, Repo};
+use crate::git::{Branches, Commit, History, Repo};
 use crate::{Code, Rejection, Verdict, count};
 
 /// A commit that is reverted this soon was a mistake.
@@ -40,7 +40,7 @@ pub struct Gates {
     pub include_merges: bool,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Scan {
     pub passed: Vec<Source>,
     pub rejected: Vec<Rejected>,
@@ -58,8 +58,7 @@ pub fn scan(repo: &Repo, gates: &Gates) -> Result<Scan> {
         remaining -= usize::from(commit.parents.len() < 2);
         commits.push(commit);
     }
-    let mentions_revert = |(_, commit): &(usize, &Commit)| commit.message.to_lowercase().contains("revert");
-    let reverts: Vec<_> = commits.iter().enumerate().filter(mentions_revert).collect();
+    let reverts: Vec<_> = commits.iter().enumerate().filter(|(_, commit)| mentions_revert(commit)).collect();
 
     // Neighbours share most of their objects, so each thread takes one stretch of the history.
     let stretch = commits.len().div_ceil(thread::available_parallelism().map_or(1, usize::from)).max(SHORTEST_STRETCH);
@@ -104,6 +103,31 @@ fn pass(
         [] => return Err(Code::CommitNoSourceChange.because("it is a root commit, with no base to start from")),
         [parent, ..] => parent,
     };
+    from_base(repo, gates, history, (parent, commit), reverted_by)
+}
+
+/// The work from `base` to `outcome`, which may be several commits apart.
+pub fn of_commits(
+    repo: &Repo,
+    gates: &Gates,
+    history: &History,
+    branches: &Branches,
+    base: &str,
+    outcome: &str,
+) -> Verdict<Source> {
+    let commit = branches.find(outcome).ok_or_else(|| Code::OutcomeNotDurable.because("it is on no branch"))?;
+    let later = branches.commits.iter().filter(|later| later.time >= commit.time && later.sha != commit.sha);
+    let reverted_by = later.filter(|later| mentions_revert(later)).rfind(|revert| undoes(revert, commit));
+    from_base(repo, gates, history, (base, commit), reverted_by)
+}
+
+fn from_base(
+    repo: &Repo,
+    gates: &Gates,
+    history: &History,
+    (parent, commit): (&str, &Commit),
+    reverted_by: Option<&Commit>,
+) -> Verdict<Source> {
     let change = history.change(parent, &commit.sha).map_err(unreadable)?;
     if !change.paths().any(is_source) {
         return Err(Code::CommitNoSourceChange.because("it changes only tests, docs, configuration or vendored code"));
@@ -145,6 +169,7 @@ fn pass(
                 session_key: None,
                 event_id: format!("commit-message:{}", commit.sha),
             },
+            ..Provenance::default()
         },
         outcome_labels,
         work_kind: work_kind(&commit.message).into(),
@@ -155,6 +180,10 @@ fn pass(
 
 fn unreadable(error: git2::Error) -> Rejection {
     Code::CommitObjectsMissing.because(error.message())
+}
+
+fn mentions_revert(commit: &Commit) -> bool {
+    commit.message.to_lowercase().contains("revert")
 }
 
 fn is_revert(message: &str) -> bool {

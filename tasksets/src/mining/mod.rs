@@ -5,7 +5,7 @@ pub(crate) mod paths;
 mod sampling;
 mod source;
 
-pub use gates::{Gates, Scan, scan};
+pub use gates::{Gates, Scan, of_commits, scan};
 pub use paths::is_test;
 pub use sampling::{DropReason, Dropped, Sample, Sampling, Strategy};
-pub use source::{Label, Rejected, Source, SourceKind};
+pub use source::{Label, Labels, PromptProvenance, Provenance, Rejected, Source, SourceKind, SourceName};

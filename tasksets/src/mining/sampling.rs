@@ -81,7 +81,7 @@ impl Sampling {
         let mut strata = BTreeMap::<_, BTreeMap<_, _>>::new();
         for source in sources {
             let seeded = format!("{}\x1f{}", self.seed, stratum(&source));
-            let rank = (source.outcome_labels.label, Digest::of(format!("{seeded}\x1f{}", source.id())));
+            let rank = (source.outcome_labels.label.priority(), Digest::of(format!("{seeded}\x1f{}", source.id())));
             strata.entry(Digest::of(seeded)).or_default().insert(rank, source);
         }
         let mut by_round: Vec<_> = strata.into_values().flat_map(|members| members.into_values().enumerate()).collect();

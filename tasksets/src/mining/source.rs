@@ -43,6 +43,7 @@ pub struct SourceName {
 #[serde(rename_all = "snake_case")]
 pub enum SourceKind {
     Commit,
+    Session,
 }
 
 /// A commit, and how it is known to be the right one.
@@ -55,12 +56,22 @@ pub struct State {
     pub evidence: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Provenance {
     pub prompt_provenance: PromptProvenance,
+    /// The turns that ask for the work.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub user_event_ids: Vec<String>,
+    /// When the session reached the outcome.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout_until: Option<Timestamp>,
+    /// The first turn of a session that is linked only by time and files.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub linked_prompt: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PromptProvenance {
     pub mode: String,
     pub prompt: String,
@@ -79,6 +90,8 @@ pub struct Labels {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Label {
+    FailedThenFixed,
+    Corrected,
     SuccessfulSurviving,
     Unlabeled,
 }
@@ -93,7 +106,26 @@ pub struct Rejected {
     pub evidence: Vec<String>,
 }
 
+impl PromptProvenance {
+    pub const LINKED_SESSION: &str = "linked_session";
+}
+
+impl Label {
+    /// The lower is sampled first.
+    pub(super) fn priority(self) -> Self {
+        self.max(Self::Corrected)
+    }
+
+    pub fn name(self) -> String {
+        crate::stored_name(self)
+    }
+}
+
 impl SourceName {
+    pub fn of_session(host: &str, id: &str) -> Self {
+        Self { source_id: format!("{host}__{id}"), host: host.into(), session_id: id.into() }
+    }
+
     pub(super) fn of_commit(repo: &Repo, commit: &Commit) -> Self {
         let source_id = format!("commit__{}__{}", repo.name, &commit.sha[..12]);
         Self { source_id, host: HOST.into(), session_id: commit.sha.clone() }
@@ -110,6 +142,11 @@ impl State {
 impl Source {
     pub fn id(&self) -> &str {
         &self.name.source_id
+    }
+
+    /// Whether its prompt is a user's turns, which are private, rather than a commit's message.
+    pub fn is_from_session(&self) -> bool {
+        self.provenance.prompt_provenance.mode == PromptProvenance::LINKED_SESSION
     }
 
     pub fn message(&self) -> &str {

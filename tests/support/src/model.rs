@@ -26,6 +26,8 @@ pub enum Reply {
     Says(String),
     /// Has the client run a shell command, with whichever tool it offers for that.
     Runs(String),
+    /// Has Codex apply this patch.
+    Patches(String),
     /// Calls the tool whose name ends in this.
     Calls(&'static str, Value),
     /// With this status, kind and message.

@@ -8,8 +8,8 @@ enum Content {
     Text(String),
     /// With the tool's name and namespace.
     Call(String, Value, Value),
-    /// For Codex's tool that takes JavaScript.
-    Program(String),
+    /// For a tool of Codex that takes text.
+    Custom(&'static str, String),
     Search,
 }
 
@@ -38,8 +38,12 @@ fn content(request: &Request, reply: &Reply) -> Content {
     };
     match reply {
         Reply::Runs(command) if offers("exec") => {
-            Content::Program(format!("text(await tools.exec_command({}))", json!({"cmd": command})))
+            Content::Custom("exec", format!("text(await tools.exec_command({}))", json!({"cmd": command})))
         }
+        Reply::Patches(patch) if offers("exec") => {
+            Content::Custom("exec", format!("text(await tools.apply_patch({}))", json!(patch)))
+        }
+        Reply::Patches(patch) => Content::Custom("apply_patch", patch.clone()),
         Reply::Runs(command) if offers("exec_command") => call("exec_command", json!({"cmd": command})),
         Reply::Runs(command) => {
             call(if offers("Bash") { "Bash" } else { "bash" }, json!({"command": command, "description": "Work"}))
@@ -70,7 +74,7 @@ fn messages(id: &str, model: &Value, content: Content, tokens: Tokens) -> (Value
     let (block, start, delta) = match content {
         Content::Call(name, _, input) => call("tool_use", &name, input),
         Content::Search => call("server_tool_use", "web_search", json!({"query": "the fix"})),
-        Content::Text(text) | Content::Program(text) => (
+        Content::Text(text) | Content::Custom(_, text) => (
             json!({"type": "text", "text": text}),
             json!({"type": "text", "text": ""}),
             json!({"type": "text_delta", "text": text}),
@@ -101,7 +105,9 @@ fn responses(id: &str, model: &Value, content: Content, tokens: Tokens) -> (Valu
         Content::Call(name, namespace, arguments) => {
             json!({"type": "function_call", "call_id": id, "name": name, "namespace": namespace, "arguments": arguments.to_string()})
         }
-        Content::Program(input) => json!({"type": "custom_tool_call", "call_id": id, "name": "exec", "input": input}),
+        Content::Custom(name, input) => {
+            json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": input})
+        }
         Content::Search => json!({"type": "web_search_call"}),
     };
     (item["id"], item["status"]) = (json!(format!("item_{id}")), json!("completed"));
@@ -125,7 +131,7 @@ fn chat(id: &str, model: &Value, content: Content, tokens: Tokens, streams_usage
             let call = json!({"index": 0, "id": id, "type": "function", "function": {"name": name, "arguments": arguments.to_string()}});
             (json!({"role": "assistant", "tool_calls": [call]}), "tool_calls")
         }
-        Content::Text(text) | Content::Program(text) => (json!({"role": "assistant", "content": text}), "stop"),
+        Content::Text(text) | Content::Custom(_, text) => (json!({"role": "assistant", "content": text}), "stop"),
         Content::Search => unreachable!("chat completions do not show a search"),
     };
     let input = tokens.input + tokens.cache_read;

@@ -7,7 +7,7 @@ use foldhash::{HashMap, HashSet};
 use super::{Source, USUAL, has, head, number_after};
 use crate::sessions::emitter::{Emitter, Place};
 use crate::sessions::normalized::Fields;
-use crate::sessions::{Body, Found, Json, Kind, Log, Mark, Spend};
+use crate::sessions::{Body, Found, Json, Kind, Log, Mark, Outcome, Spend};
 use crate::{Host, Usage};
 
 pub const SOURCE: Source = Source {
@@ -115,7 +115,9 @@ impl Reader {
             "assistant" if row.at("isApiErrorMessage").is_true() => out.say(Body::ProviderError, &content.prose()),
             "assistant" if is_from_model => assistant(content, out),
             "assistant" => out.say(Body::Injected, &content.prose()),
-            "user" if content.items().any(|block| block.at("type").text() == "tool_result") => results(content, out),
+            "user" if content.items().any(|block| block.at("type").text() == "tool_result") => {
+                results(content, row.at("toolUseResult"), out)
+            }
             "user" if row.at("isMeta").is_true() || row.at("isCompactSummary").is_true() => {
                 out.say(Body::Injected, &content.prose());
             }
@@ -155,7 +157,12 @@ impl Reader {
                 out.place.mark = attachment.at("came").at("requestId").or(uuid).word().map(Mark::unique);
                 self.respond(self.side_model.clone().as_deref(), attachment.at("came").at("usage"), None, out);
             }
-            kind => out.emit(Body::Note(Kind::Attachment, kind)),
+            kind => {
+                if out.about.opening_status.is_none() && out.place.subagent.is_none() {
+                    out.about.opening_status = attachment.at("context").at("gitStatus").owned();
+                }
+                out.emit(Body::Note(Kind::Attachment, kind));
+            }
         }
     }
 
@@ -222,13 +229,15 @@ fn assistant(content: Json, out: &mut Emitter) {
     }
 }
 
-fn results(content: Json, out: &mut Emitter) {
+fn results(content: Json, details: Json, out: &mut Emitter) {
     let mut was_refused = false;
     for (index, block) in content.items().enumerate().filter(|(_, block)| block.at("type").text() == "tool_result") {
         let (output, failed) = (block.at("content").prose(), block.at("is_error").is_true());
         let exit_code = output.starts_with("Exit code ").then(|| number_after(&output, "Exit code ")).flatten();
         out.place.part = index;
-        out.outcome(block.at("tool_use_id").text(), &output, failed, exit_code.filter(|_| failed));
+        let (call_id, exit_code) = (block.at("tool_use_id").text(), exit_code.filter(|_| failed));
+        let file_before = details.at("originalFile").word();
+        out.conclude(Outcome { call_id, call: None, output: &output, failed, exit_code, file_before });
         was_refused |= failed && output.starts_with(REFUSAL);
     }
     if was_refused {

@@ -10,7 +10,7 @@ use retro_tasksets::environment::{Commands, Declared, Environment, Probe};
 use retro_tasksets::fairness::{self, Review};
 use retro_tasksets::{Needs, Scorer, Split, Verdict, validate};
 
-use crate::IN_CONTAINER;
+use crate::{IN_CONTAINER, audience};
 
 #[derive(Clone)]
 pub struct Divide {
@@ -135,6 +135,7 @@ pub struct Validate {
     pub engine: Engine,
     pub source_id: String,
     pub split: Arc<Split>,
+    pub is_private: bool,
     pub environment: Environment,
 }
 
@@ -168,7 +169,7 @@ impl Job for Validate {
     }
 
     fn audience(&self) -> Audience {
-        Audience::Team
+        audience(self.is_private)
     }
 
     fn objects(scorer: &Self::Output) -> Vec<Object> {
@@ -182,6 +183,7 @@ pub struct WritePrompt {
     pub split: Arc<Split>,
     pub scorer: Digest,
     pub message: String,
+    pub is_verbatim: bool,
 }
 
 impl Job for WritePrompt {
@@ -195,11 +197,12 @@ impl Job for WritePrompt {
 
     fn describe(&self, spec: &mut Spec) {
         spec.param("split", &self.split).param("scorer", &self.scorer).param("message", &self.message);
+        spec.param("is_verbatim", &self.is_verbatim);
     }
 
     async fn run(&self, store: &Store) -> Result<Review> {
-        let (Self { split, scorer, message, .. }, store) = (self.clone(), store.clone());
-        blocking(move || fairness::review(&store, &split, &Scorer::load(&store, scorer)?, &message)).await
+        let (Self { split, scorer, message, is_verbatim, .. }, store) = (self.clone(), store.clone());
+        blocking(move || fairness::review(&store, &split, &Scorer::load(&store, scorer)?, &message, is_verbatim)).await
     }
 }
 

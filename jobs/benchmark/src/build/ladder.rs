@@ -8,7 +8,7 @@ use std::sync::Arc;
 use retro_containers::Image;
 use retro_store::Digest;
 use retro_tasksets::environment::{Action, Commands, Config, Environment, Install, Layer, Probe, ProjectImage};
-use retro_tasksets::fairness::prompt_of_commit;
+use retro_tasksets::fairness::prompt_of;
 use retro_tasksets::mining::{Source, is_test};
 use retro_tasksets::{Code, Needs, Pinning, Rejection, Split, Verdict};
 
@@ -136,7 +136,7 @@ impl Ladder<'_> {
                 return Ok(None);
             }
         };
-        prompt_of_commit(self.source.message())?;
+        prompt_of(self.source)?;
         let needs = match config.detect_dependencies {
             true => plan.run(Detect { source_id, split: split.clone() }).await?,
             false => Arc::default(),
@@ -222,8 +222,15 @@ impl Ladder<'_> {
         let probe = Probe::new(&split.project, config, image, options.limits);
         let environment = Verdict::clone(&*plan.run(Search { engine: engine.clone(), probe }).await?)?;
         let (engine, source_id) = (engine.clone(), self.source.id().into());
-        let scorer =
-            plan.run(Validate { engine, source_id, split: split.clone(), environment: environment.clone() }).await?;
+        let scorer = plan
+            .run(Validate {
+                engine,
+                source_id,
+                is_private: self.source.is_from_session(),
+                split: split.clone(),
+                environment: environment.clone(),
+            })
+            .await?;
         let excludes = config.workspace_excludes.iter().map(|name| name.trim_matches('/').to_owned()).collect();
         Ok(Proven { split: split.clone(), environment, scorer: Verdict::clone(&scorer)?, excludes })
     }

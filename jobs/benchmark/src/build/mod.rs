@@ -18,7 +18,7 @@ use retro_containers::{AllowedHost, Engine, Image, Limits, Network};
 use retro_orchestrator::{Failure, Handle, Plan};
 use retro_store::{Digest, Store, read_json};
 use retro_tasksets::environment::{Access, Mirrors};
-use retro_tasksets::fairness::prompt_of_commit;
+use retro_tasksets::fairness::prompt_of;
 use retro_tasksets::mining::{Rejected, Source};
 use retro_tasksets::{Assignment, Code, Rejection, Task, Verdict};
 use serde::{Deserialize, Serialize};
@@ -242,9 +242,17 @@ impl Builder<'_> {
         }
         let Proven { split, environment, scorer, excludes } = proven?;
 
-        let message = prompt_of_commit(source.message())?;
-        let review =
-            self.plan.run(WritePrompt { source_id: source_id.clone(), split: split.clone(), scorer, message }).await?;
+        let (message, is_private) = (prompt_of(source)?, source.is_from_session());
+        let review = self
+            .plan
+            .run(WritePrompt {
+                source_id: source_id.clone(),
+                split: split.clone(),
+                scorer,
+                message,
+                is_verbatim: is_private,
+            })
+            .await?;
         let assignment = Assignment {
             prompt: review.prompt.clone(),
             base: bundle.base.clone(),
@@ -261,6 +269,7 @@ impl Builder<'_> {
             outcome_sha: source.outcome.sha.clone(),
             solution: split.solution.clone(),
             evidence: review.evidence.clone(),
+            is_private,
         })
     }
 

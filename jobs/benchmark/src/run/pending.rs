@@ -28,8 +28,15 @@ impl Pending {
         let (name, task, draw) = (job.subject(), job.task.clone(), (job.seed, job.contestant.entrant.sample.begun_at));
         let (session, scorer, series) = (plan.add(job.clone()), task.scorer, job.series().unwrap_or_default());
         let candidate = plan.add(Diff { name: name.clone(), series: series.clone(), task, session: session.clone() });
-        let grade =
-            plan.add(Score { name, series, engine: engine.clone(), scorer, draw, candidate: candidate.clone() });
+        let grade = plan.add(Score {
+            name,
+            series,
+            engine: engine.clone(),
+            scorer,
+            is_private: job.task.is_private,
+            draw,
+            candidate: candidate.clone(),
+        });
         Self { job, session, candidate, grade }
     }
 

@@ -12,7 +12,7 @@ use retro_tasksets::{Grade, Scorer, Task, git};
 use serde::{Deserialize, Serialize};
 
 use super::session::Session;
-use crate::IN_CONTAINER;
+use crate::{IN_CONTAINER, audience};
 
 /// Keeps of a session only what is scored, so that equal candidates are scored once.
 pub struct Diff {
@@ -67,6 +67,7 @@ pub struct Score {
     pub series: String,
     pub engine: Engine,
     pub scorer: Digest,
+    pub is_private: bool,
     /// In the key, so that a new seed or sample checks even an equal candidate afresh.
     pub draw: (u64, Option<Timestamp>),
     pub candidate: Handle<Candidate>,
@@ -101,6 +102,6 @@ impl Job for Score {
     }
 
     fn audience(&self) -> Audience {
-        Audience::Team
+        audience(self.is_private)
     }
 }

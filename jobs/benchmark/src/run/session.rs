@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::contestant::Contestant;
 use super::governor::Governor;
 use super::toolbox::Equipped;
-use crate::IN_CONTAINER;
 use crate::attempt::{self, CliVersion};
+use crate::{IN_CONTAINER, audience};
 
 #[derive(Clone)]
 pub struct RunAgent {
@@ -92,7 +92,7 @@ impl Job for RunAgent {
     }
 
     fn audience(&self) -> Audience {
-        Audience::Team
+        audience(self.task.is_private)
     }
 
     fn trace(Session { work, .. }: &Session) -> Trace {
