@@ -51,6 +51,18 @@ pub struct Process {
     pub uploads: BTreeMap<String, Entry>,
     /// `None` gives it no gateway.
     pub access: Option<Access>,
+    #[serde(skip)]
+    pub(crate) placement: Box<Placement>,
+}
+
+/// The parts of a definition's `sandbox` that only Ghostlab reads.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Placement {
+    pub providers: Vec<String>,
+    pub env_allowlist: Vec<String>,
+    pub policy: Option<PathBuf>,
+    pub bin: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -138,6 +138,12 @@ impl Budget {
         true
     }
 
+    /// For a call that no gateway saw.
+    pub fn charge(&self, call: &Call) {
+        self.accounts.iter().for_each(|account| account.book().in_flight += 1);
+        self.settle(call.cost(&self.prices).map(|cost| (call, cost)));
+    }
+
     /// Ends a reservation.
     pub(crate) fn settle(&self, paid: Option<(&Call, f64)>) {
         let line = paid.map(|(call, cost_usd)| {

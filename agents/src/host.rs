@@ -12,6 +12,11 @@ impl Host {
         self.0.get(name).map(|value| value.trim()).filter(|value| !value.is_empty())
     }
 
+    /// Fills in each `${NAME}` that is set.
+    pub(crate) fn expand(&self, text: &str) -> String {
+        self.0.iter().fold(text.into(), |text: String, (name, value)| text.replace(&format!("${{{name}}}"), value))
+    }
+
     pub fn home(&self) -> PathBuf {
         self.variable("HOME").unwrap_or("/nonexistent").into()
     }

@@ -4,12 +4,17 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-use retro_containers::{Blueprint, Command, Engine, Exit, Files, Sandbox, Wrecked};
-use retro_store::{Changes, Digest, Object, Store};
+use retro_containers::{Blueprint, Command, Engine, Exit, Files, Finished, Sandbox, WORKSPACE, Wrecked};
+use retro_store::{Changes, Digest, Object, Store, Tree};
 use serde::{Deserialize, Serialize};
 
 use crate::gateway::{Evidence, Gateway, Halt};
 use crate::{Allowance, Process, PromptMode, Traffic};
+
+/// Where an agent leaves what it makes apart from its workspace.
+pub const OUTPUT: &str = "/sandbox/output";
+/// Makes that folder exist.
+pub(crate) const PLACEHOLDER: &str = ".keep";
 
 /// One agent's go at one prompt.
 pub struct Launch<'a> {
@@ -23,8 +28,8 @@ pub struct Launch<'a> {
     pub timeout: Duration,
     /// Names of new folders that are not part of the work.
     pub by_products: &'a [String],
-    /// `None` gives it no way out at all.
-    pub allowance: Option<Allowance>,
+    /// Whether it gets the folder [`OUTPUT`].
+    pub has_output: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -36,6 +41,9 @@ pub struct Work {
     pub stderr: Digest,
     /// `None` if it had no gateway.
     pub traffic: Option<Traffic>,
+    /// What it left in [`OUTPUT`].
+    #[serde(default, skip_serializing_if = "Tree::is_empty")]
+    pub output: Tree,
 }
 
 /// What kept an agent from a fair attempt, on the gateway's evidence.
@@ -90,7 +98,23 @@ impl Work {
             stdout: silence,
             stderr: silence,
             traffic: None,
+            output: Tree::default(),
         })
+    }
+
+    pub(crate) fn record(&mut self, store: &Store, finished: Finished) -> Result<()> {
+        self.ending = match finished.exit {
+            Exit::Code { code } => Ending::Exited { exit_code: code },
+            Exit::Signal { signal } => Ending::Killed { signal },
+            Exit::TimedOut => Ending::TimedOut,
+            Exit::NotStarted { cause } => bail!(
+                "the agent did not start: {cause}\n\
+                 hint: its program must be in the image, or among the `sandbox.uploads` of its definition"
+            ),
+        };
+        self.wall_time_ms = finished.elapsed.as_millis() as u64;
+        (self.stdout, self.stderr) = (store.put(&finished.stdout)?, store.put(&finished.stderr)?);
+        Ok(())
     }
 
     /// Whether it crashed before it made any request, so that no model had a part in that.
@@ -100,19 +124,24 @@ impl Work {
     }
 
     pub fn objects(&self) -> Vec<Object> {
-        self.changes.objects().chain([self.stdout, self.stderr].map(Object::Blob)).collect()
+        self.changes
+            .objects()
+            .chain(self.output.objects())
+            .chain([self.stdout, self.stderr].map(Object::Blob))
+            .collect()
     }
 }
 
 impl Launch<'_> {
-    /// An `Err` is never the agent's doing.
+    /// An `Err` is never the agent's doing. With no `allowance` it has no way out at all.
     pub async fn run(
         mut self,
         engine: &Engine,
         store: &Store,
         process: &Process,
+        allowance: Option<Allowance>,
     ) -> Result<(Work, Option<Interruption>)> {
-        process.uploads.iter().for_each(|(path, entry)| self.files.add(path.clone(), *entry));
+        self.add_files_of(process);
         let mut sandbox = Sandbox::open(engine, self.blueprint).await?;
         sandbox.lay(store, &self.files).await.map_err(|error| match error.downcast() {
             Ok(Wrecked(cause)) => anyhow!(
@@ -121,7 +150,7 @@ impl Launch<'_> {
             Err(error) => error,
         })?;
 
-        let (gateway, relay) = self.allowance.take().map(Gateway::open).transpose()?.unzip();
+        let (gateway, relay) = allowance.map(Gateway::open).transpose()?.unzip();
         let command = Command { relay, ..self.command(process) };
         let deadline = command.deadline;
         let (mut work, started) = (Work::instant(store, Changes::default())?, Instant::now());
@@ -149,23 +178,22 @@ impl Launch<'_> {
     async fn attend(&self, sandbox: &mut Sandbox, store: &Store, command: Command, work: &mut Work) -> Result<()> {
         // It may fail on the base, for the very reason that the task is about.
         let _ = sandbox.set_up().await?;
-        let finished = sandbox.run(command).await?;
-        work.ending = match finished.exit {
-            Exit::Code { code } => Ending::Exited { exit_code: code },
-            Exit::Signal { signal } => Ending::Killed { signal },
-            Exit::TimedOut => Ending::TimedOut,
-            Exit::NotStarted { cause } => bail!(
-                "the agent did not start: {cause}\n\
-                 hint: its program must be in the image, or among the `sandbox.uploads` of its definition"
-            ),
-        };
-        work.wall_time_ms = finished.elapsed.as_millis() as u64;
-        (work.stdout, work.stderr) = (store.put(&finished.stdout)?, store.put(&finished.stderr)?);
-        work.changes = sandbox.collect(store, self.by_products).await?;
+        work.record(store, sandbox.run(command).await?)?;
+        work.changes = sandbox.collect(store, WORKSPACE, self.by_products).await?;
+        if self.has_output {
+            work.output = Tree::default().with(&sandbox.collect(store, OUTPUT, self.by_products).await?);
+        }
         Ok(())
     }
 
-    fn command(&self, process: &Process) -> Command {
+    pub(crate) fn add_files_of(&mut self, process: &Process) {
+        process.uploads.iter().for_each(|(path, entry)| self.files.add(path.clone(), *entry));
+        if self.has_output {
+            self.files.add_bytes(format!("{OUTPUT}/{PLACEHOLDER}"), Vec::new());
+        }
+    }
+
+    pub(crate) fn command(&self, process: &Process) -> Command {
         let mut command =
             Command::new(&process.command, process.timeout_seconds.map_or(self.timeout, Duration::from_secs));
         match process.prompt_mode {

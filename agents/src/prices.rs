@@ -34,6 +34,14 @@ impl Usage {
         self.combine(other, u64::saturating_sub)
     }
 
+    /// In nearly equal parts.
+    pub(crate) fn divided(self, parts: u64) -> impl Iterator<Item = Self> {
+        let by = Self { input: parts, output: parts, cache_read: parts, cache_write: parts, cache_write_1h: parts };
+        let part = self.combine(&by, |count, parts| count / parts);
+        let first = part.combine(&self.combine(&by, |count, parts| count % parts), u64::saturating_add);
+        [first].into_iter().chain((1..parts).map(move |_| part))
+    }
+
     fn combine(&self, other: &Self, by: fn(u64, u64) -> u64) -> Self {
         Self {
             input: by(self.input, other.input),

@@ -1,8 +1,12 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Image;
+use crate::{Image, ROOT};
+
+/// Stands for [`ROOT`] where only `/tmp` can be written to. It is as long, so that outputs keep their shape.
+pub const MOVED_ROOT: &str = "/tmp/sbx";
 
 /// All that decides what a sandbox is like.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,6 +27,35 @@ impl Blueprint {
         let (mask, env, links, setup) = Default::default();
         Self { image, limits, mask, env, links, setup }
     }
+
+    /// Those that are made with each tree, rather than once.
+    pub fn fresh_links(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.links.iter().filter(|(path, _)| Path::new(path).starts_with(ROOT))
+    }
+
+    pub(crate) fn without_fresh_links(&self) -> Self {
+        let mut blueprint = self.clone();
+        blueprint.links.retain(|path, _| !Path::new(path).starts_with(ROOT));
+        blueprint
+    }
+
+    /// The image's side of it, for a tree below [`MOVED_ROOT`]. Whoever lays that out adds the variables and setup.
+    pub fn moved(&self) -> Self {
+        let Self { image, limits, mut mask, mut links, .. } = self.without_fresh_links();
+        mask.rewrite.values_mut().chain(links.values_mut()).for_each(|text| *text = moved(text));
+        Self { mask, links, ..Self::plain(image, limits) }
+    }
+}
+
+pub fn moved(text: &str) -> String {
+    text.replace(&format!("{ROOT}/"), &format!("{MOVED_ROOT}/"))
+}
+
+pub(crate) fn moved_back(mut bytes: Vec<u8>) -> Vec<u8> {
+    for start in Vec::from_iter(memchr::memmem::find_iter(&bytes, MOVED_ROOT)) {
+        bytes[start..start + ROOT.len()].copy_from_slice(ROOT.as_bytes());
+    }
+    bytes
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

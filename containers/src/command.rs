@@ -1,9 +1,13 @@
 //! A command for a sandbox, and how it went.
 
 use std::collections::BTreeMap;
+use std::path::Path;
 use std::time::Duration;
 
-use crate::{Exit, Relay};
+use crate::protocol::{Bytes, Process, Reply};
+use crate::{Blueprint, Exit, HOME, Relay, WORKSPACE};
+
+const SETUP_DEADLINE: Duration = Duration::from_secs(900);
 
 pub struct Command {
     pub argv: Vec<String>,
@@ -23,6 +27,8 @@ pub struct Command {
     pub as_root: bool,
     /// Takes its stdout as its report.
     pub reports_on_stdout: bool,
+    /// Later commands need the files that it writes.
+    pub prepares: bool,
 }
 
 impl Command {
@@ -39,6 +45,28 @@ impl Command {
             relay: None,
             as_root: false,
             reports_on_stdout: false,
+            prepares: false,
+        }
+    }
+
+    pub fn setting_up(argv: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { prepares: true, ..Self::new(argv, SETUP_DEADLINE) }
+    }
+
+    pub(crate) fn process(&self, blueprint: &Blueprint) -> Process {
+        let identity = [("HOME", HOME), ("USER", "retro")].map(|(name, value)| (name.to_owned(), value.to_owned()));
+        let millis = |duration: Duration| duration.as_millis().try_into().unwrap_or(u64::MAX);
+        Process {
+            argv: self.argv.clone(),
+            env: identity.into_iter().chain(blueprint.env.clone()).chain(self.env.clone()).collect(),
+            folder: Path::new(WORKSPACE).join(&self.folder).to_string_lossy().into(),
+            stdin: Bytes(self.stdin.clone()),
+            deadline_millis: millis(self.deadline),
+            silence_millis: millis(self.silence),
+            resident: self.resident,
+            relayed: self.relay.is_some(),
+            as_root: self.as_root,
+            reports_on_stdout: self.reports_on_stdout,
         }
     }
 }
@@ -56,6 +84,14 @@ pub struct Finished {
 }
 
 impl Finished {
+    pub(crate) fn of(reply: Reply) -> Option<Self> {
+        let Reply::Finished { exit, millis, longest_silence_millis, stdout, stderr, report } = reply else {
+            return None;
+        };
+        let [elapsed, longest_silence] = [millis, longest_silence_millis].map(Duration::from_millis);
+        Some(Self { exit, elapsed, longest_silence, stdout: stdout.0, stderr: stderr.0, report: report.0 })
+    }
+
     pub fn succeeded(&self) -> bool {
         self.exit == Exit::Code { code: 0 }
     }

@@ -14,7 +14,7 @@ use tokio_util::io::StreamReader;
 
 use crate::engine::loosely;
 use crate::guest_layer::GUEST_PATH;
-use crate::{Engine, Limits, ROOT};
+use crate::{Engine, Grants, Limits, ROOT};
 
 /// What the guest needs to own files, and to start and kill commands as another user.
 const GUEST_CAPABILITIES: [&str; 6] = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "KILL", "SETGID", "SETUID"];
@@ -43,8 +43,13 @@ impl Container {
     }
 
     /// Starts the guest of `image`, and returns its stream.
-    pub async fn start_guest(engine: &Engine, image: String, limits: Limits) -> Result<(Self, Reader, Writer)> {
-        let container = Self::create(engine, sealed(image, limits)).await?;
+    pub async fn start_guest(
+        engine: &Engine,
+        image: String,
+        limits: Limits,
+        grants: &Grants,
+    ) -> Result<(Self, Reader, Writer)> {
+        let container = Self::create(engine, sealed(image, limits, grants)).await?;
         let client = engine.client().await?;
         let options = AttachContainerOptions { stream: true, stdin: true, stdout: true, ..Default::default() };
         let attached = client.attach_container(&container.name, Some(options)).await;
@@ -77,13 +82,14 @@ impl Drop for Container {
     }
 }
 
-fn sealed(image: String, limits: Limits) -> ContainerCreateBody {
+fn sealed(image: String, limits: Limits, grants: &Grants) -> ContainerCreateBody {
     const CPU_PERIOD: i64 = 100_000;
     let memory = i64::from(limits.memory_mb) << 20;
     let in_memory =
         |path: &str, mode, share: i64| (path.to_owned(), format!("exec,mode={mode},size={}", memory / share));
     let host = HostConfig {
-        network_mode: Some("none".into()),
+        network_mode: Some(grants.network.clone().unwrap_or("none".into())),
+        binds: Some(grants.mounts.clone()).filter(|mounts| !mounts.is_empty()),
         cap_drop: Some(vec!["ALL".into()]),
         cap_add: Some(GUEST_CAPABILITIES.map(Into::into).into()),
         security_opt: Some(vec!["no-new-privileges".into()]),
@@ -118,7 +124,7 @@ fn sealed(image: String, limits: Limits) -> ContainerCreateBody {
         stdin_once: Some(true),
         attach_stdin: Some(true),
         attach_stdout: Some(true),
-        network_disabled: Some(true),
+        network_disabled: Some(grants.network.is_none()),
         host_config: Some(host),
         ..Default::default()
     }

@@ -54,13 +54,14 @@ pub(crate) struct Shared {
     pub chores: TaskTracker,
     pub copies: OnceLock<Arc<dyn Copies>>,
     pub restoring: Mutex<()>,
+    pub sealing: Mutex<()>,
     outage: std::sync::Mutex<Option<String>>,
 }
 
 impl Engine {
     pub fn new(endpoint: String, ownership: Ownership) -> Self {
-        let (client, layers, chores, copies, restoring, outage) = Default::default();
-        Self(Arc::new(Shared { endpoint, ownership, client, layers, chores, copies, restoring, outage }))
+        let (client, layers, chores, copies, restoring, sealing, outage) = Default::default();
+        Self(Arc::new(Shared { endpoint, ownership, client, layers, chores, copies, restoring, sealing, outage }))
     }
 
     pub fn endpoint(&self) -> &str {

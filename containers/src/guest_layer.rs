@@ -5,7 +5,7 @@ use retro_store::{Digest, Kind};
 
 use crate::{Engine, Image, LayerFile, LayerName};
 
-pub(crate) const GUEST_PATH: &str = "/.retro/guest";
+pub const GUEST_PATH: &str = "/.retro/guest";
 
 /// Empty unless this binary was built for Linux.
 static GUEST: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/guest"));
@@ -16,11 +16,13 @@ macro_rules! sources {
 static SOURCES: &[(&str, &[u8])] = sources!(
     "cache.rs",
     "capture.rs",
+    "confine.rs",
     "files.rs",
     "main.rs",
     "process.rs",
     "protocol.rs",
     "relay.rs",
+    "replay.rs",
     "seal.rs",
     "stream.rs",
     "sys.rs"

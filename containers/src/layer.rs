@@ -74,7 +74,11 @@ impl Engine {
         let to_root = UploadToContainerOptions { path: "/".into(), ..Default::default() };
         let copied = client.upload_to_container(&container.name, Some(to_root), body_try_stream(tar(files))).await;
         copied.map_err(self.cannot("copy files into a container"))?;
-        self.commit(&container, REPOSITORY, &name.0, shared_labels()).await
+        self.save_layer(&container, name).await
+    }
+
+    pub(crate) async fn save_layer(&self, container: &Container, name: &LayerName) -> Result<Image> {
+        self.commit(container, REPOSITORY, &name.0, shared_labels()).await
     }
 
     pub(crate) async fn save_install(&self, container: &Container) -> Result<Image> {
@@ -87,7 +91,7 @@ impl Engine {
         let name = format!("{repo}:{tag}");
         let [container, repo, tag] = [&*container.name, repo, tag].map(|it| Some(it.to_owned()));
         let options = CommitContainerOptions { container, repo, tag, ..Default::default() };
-        let config = ContainerConfig { labels: Some(labels), ..Default::default() };
+        let config = ContainerConfig { labels: Some(labels), entrypoint: Some(Vec::new()), ..Default::default() };
         self.client().await?.commit_container(options, config).await.map_err(self.cannot("save a layer"))?;
         self.made(&name).await
     }

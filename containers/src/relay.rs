@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::container::Reader;
 use crate::protocol::{Bytes, Reply, Request, Wire};
-use crate::sandbox::read_reply;
+use crate::stream::read_reply;
 
 const BUFFER: usize = 256 << 10;
 /// A connection whose server reads nothing for this long is closed, since it holds up all the others.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
 
-use super::{Attempts, EnvironmentFlags, Evaluate};
+use super::{Attempts, Builders, EnvironmentFlags, Evaluate, GhostlabFlags};
 
 #[derive(Subcommand)]
 pub enum Benchmark {
@@ -52,7 +52,7 @@ pub enum Stage {
         #[command(flatten)]
         commits: Commits,
     },
-    /// Copy the selected commits into the archive
+    /// Copy the selected work into the archive
     #[command(after_help = "Example:\n  retro benchmark taskset bundle --name app --trees")]
     Bundle {
         #[command(flatten)]
@@ -64,13 +64,18 @@ pub enum Stage {
         #[arg(long)]
         trees: bool,
     },
-    /// Run each commit's tests, and keep the commits that make a task
-    #[command(after_help = "Example:\n  retro benchmark taskset build --name app --base-image app-dev")]
+    /// Make tasks of the selected work, by running its tests or with builder agents
+    #[command(after_help = "Examples:\n  retro benchmark taskset build --name app --base-image app-dev\n  \
+        retro benchmark taskset build --name mine --builder claude --max-cost 100")]
     Build {
         #[command(flatten)]
         taskset: Named,
         #[command(flatten)]
         environment: EnvironmentFlags,
+        #[command(flatten)]
+        builders: Builders,
+        #[command(flatten)]
+        ghostlab: GhostlabFlags,
     },
     /// Show what was detected and tried for each commit's environment, and what failed
     #[command(after_help = "Example:\n  retro benchmark taskset env --name app --write ~/app-environment.json")]

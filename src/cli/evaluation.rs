@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 
 use clap::{Args, Subcommand, ValueEnum};
 
-use super::Named;
+use super::{GhostlabFlags, Named};
 
 #[derive(Subcommand)]
 pub enum Evaluate {
@@ -74,6 +74,8 @@ pub struct Compare {
     #[arg(long, value_name = "USD", value_parser = amount, requires = "baseline")]
     pub max_cost: Option<f64>,
     #[command(flatten)]
+    pub ghostlab: GhostlabFlags,
+    #[command(flatten)]
     pub gate: GateFlags,
     #[command(flatten)]
     pub presentation: Presentation,
@@ -115,6 +117,8 @@ pub struct Attempts {
     /// Make fresh attempts. The old ones stay in their evaluation
     #[arg(long)]
     pub resample: bool,
+    #[command(flatten)]
+    pub ghostlab: GhostlabFlags,
 }
 
 #[derive(Args)]

@@ -2,6 +2,7 @@
 
 pub mod archive;
 mod benchmark;
+mod builders;
 pub mod catalog;
 mod environment;
 mod evaluation;
@@ -14,6 +15,7 @@ use std::sync::OnceLock;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 pub use benchmark::{Benchmark, Commits, Named, Origins, Sources, Stage, Strategy};
+pub use builders::{Builders, GhostlabFlags};
 pub use environment::EnvironmentFlags;
 pub use evaluation::{Attempts, Compare, Evaluate, Format, GateFlags, Inspect, Presentation, Run};
 
@@ -49,7 +51,7 @@ pub struct Global {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Turn commits into tasks, and score agents on them
+    /// Turn commits and sessions into tasks, and score agents on them
     #[command(subcommand, after_help = "Example:\n  retro benchmark repo . --base-image app-dev --agent mine.json")]
     Benchmark(Box<Benchmark>),
     #[command(flatten)]

@@ -3,7 +3,9 @@
 use std::path::Path;
 
 use anyhow::Result;
-use retro_benchmark::{self as benchmark, Build, BuildOptions, Record, RunOptions, SelectOptions, Selection, Taskset};
+use retro_benchmark::{
+    self as benchmark, Build, BuildOptions, Crew, Record, RunOptions, SelectOptions, Selection, Taskset,
+};
 use retro_containers::Engine;
 use retro_orchestrator::Plan;
 use retro_store::{Lease, Store};
@@ -130,16 +132,18 @@ impl<'a> Context<'a> {
                 self.suggest("build", &taskset, &[]);
                 Ok(Exit::Done)
             }
-            Stage::Build { taskset, environment } => self.build(&existing(taskset)?, environment).await,
+            Stage::Build { taskset, environment, builders, ghostlab } => {
+                self.build(&existing(taskset)?, environment, self.crew(builders, ghostlab)?).await
+            }
             Stage::Env { taskset, commit, write } => {
                 self.show_environments(&existing(taskset)?, commit.as_deref(), write.as_deref())
             }
             Stage::Check { taskset } => {
                 let taskset = existing(taskset)?;
-                let build = Build::active(&taskset)?;
+                let (build, supplies) = (Build::active(&taskset)?, self.supplies(None, Default::default())?);
                 let checks = self
                     .session()?
-                    .run(async |plan, engine| benchmark::check(plan, engine, &taskset, &build).await)
+                    .run(async |plan, engine| benchmark::check(plan, engine, &taskset, &build, &supplies).await)
                     .await?;
                 self.print(&checks.versioned(), || views::checks(&build, &checks))?;
                 Ok(Exit::done_if(checks.tasks.values().all(|it| it.is_sound() && it.errors.is_empty())))
@@ -157,10 +161,10 @@ impl<'a> Context<'a> {
         Session::open(&self.store, &self.settings)
     }
 
-    async fn build(&self, taskset: &Taskset, flags: EnvironmentFlags) -> Result<Exit> {
+    async fn build(&self, taskset: &Taskset, flags: EnvironmentFlags, crew: Option<Crew>) -> Result<Exit> {
         let selection = Selection::load(taskset)?;
         let named = environment::options(flags, selection.selected.iter().map(|source| &*source.repo_root))?;
-        let mut options = self.build_options(named.or(selection.environment.clone()))?;
+        let mut options = BuildOptions { crew, ..self.build_options(named.or(selection.environment.clone()))? };
         let build = loop {
             let planner = async |plan: &Plan, engine: &Engine| {
                 benchmark::build(plan, engine, taskset, &selection, &options).await
@@ -189,15 +193,20 @@ impl<'a> Context<'a> {
         options: &BuildOptions,
         is_last_stage: bool,
     ) -> Exit {
-        Funnel::of_build(build).advice().iter().for_each(output::note);
+        let funnel = Funnel::of_build(build);
+        funnel.advice().iter().for_each(output::note);
         environment::allowlist_hint(&options.environment.allowlist, &build.refused_hosts).iter().for_each(output::note);
         environment::emulation_warnings(build).await.iter().for_each(output::note);
         let unchecked = build.unchecked().count();
         if let Some(first) = build.unchecked().next() {
-            output::note(format!("error: {} could not be checked: {}", count(unchecked, "commit"), first.why.detail));
+            output::note(format!(
+                "error: {} could not be checked: {}",
+                count(unchecked, funnel.noun),
+                first.why.detail
+            ));
         }
         if build.tasks.is_empty() {
-            output::note("error: no commit made a task");
+            output::note(format!("error: no {} made a task", funnel.noun));
             self.suggest("show", taskset, &[]);
         } else if is_last_stage {
             self.suggest("run", taskset, &["--agent", "oracle", "--agent", "noop"]);

@@ -50,6 +50,7 @@ impl Context<'_> {
             upstream,
             limits: self.settings.limits,
             keep_images: self.settings.keep_images,
+            crew: None,
         })
     }
 

@@ -46,7 +46,7 @@ impl Context<'_> {
             let forecast = self
                 .session()?
                 .unnarrated()
-                .run(async |plan, _| benchmark::forecast(plan, &taskset, &build, &options, slots).await)
+                .run(async |plan, engine| benchmark::forecast(plan, engine, &taskset, &build, &options, slots).await)
                 .await?;
             return self.print(&forecast, || views::forecast(&forecast)).map(|()| Exit::Done);
         }
@@ -62,7 +62,7 @@ impl Context<'_> {
 
     async fn compare(
         &self,
-        Compare { taskset, first, second, eval, max_cost, gate, presentation }: Compare,
+        Compare { taskset, first, second, eval, max_cost, ghostlab, gate, presentation }: Compare,
     ) -> Result<Exit> {
         let taskset = Taskset::existing(&self.store, &taskset.name)?;
         let (mut baseline, candidate) = match (gate.baseline.clone(), second) {
@@ -73,9 +73,12 @@ impl Context<'_> {
         };
         let (host, eval) = (settings::host(), eval.as_deref());
         if gate.baseline.is_some() && Agent::is_named_by(&baseline) {
+            let lineup = Lineup::to_match(&taskset, eval, &candidate, &baseline, &host)?;
             let options = RunOptions {
-                max_cost,
-                ..self.options_for(Lineup::to_match(&taskset, eval, &candidate, &baseline, &host)?)
+                lineup,
+                supplies: self.supplies(max_cost, ghostlab)?,
+                resample: None,
+                budgets: Budgets::new(),
             };
             let results = self.make_attempts(&taskset, &options).await?;
             self.conclude_run(&taskset, &results, &options);
@@ -88,26 +91,14 @@ impl Context<'_> {
     }
 
     pub fn run_options(&self, agents: &[String], baseline: Option<&str>, attempts: Attempts) -> Result<RunOptions> {
-        let Attempts { seeds, timeout, max_cost, max_attempt_cost, resample } = attempts;
+        let Attempts { seeds, timeout, max_cost, max_attempt_cost, resample, ghostlab } = attempts;
         let (terms, host) = (Terms { timeout_seconds: timeout.map(u64::from), max_attempt_cost }, settings::host());
         let mut lineup = Lineup::new(agents, seeds.into_iter().collect(), terms, &self.store, &host)?;
         if let Some(baseline) = baseline {
             lineup = lineup.with_baseline(baseline, &self.store, &host)?;
         }
-        Ok(RunOptions { max_cost, resample: resample.then(Timestamp::now), ..self.options_for(lineup) })
-    }
-
-    fn options_for(&self, lineup: Lineup) -> RunOptions {
-        let (host, prices) = (settings::host(), self.settings.prices());
-        RunOptions {
-            lineup,
-            host,
-            prices,
-            max_cost: None,
-            outer_account: None,
-            resample: None,
-            budgets: Budgets::new(),
-        }
+        let (supplies, resample) = (self.supplies(max_cost, ghostlab)?, resample.then(Timestamp::now));
+        Ok(RunOptions { lineup, supplies, resample, budgets: Budgets::new() })
     }
 
     async fn make_attempts(&self, taskset: &Taskset, options: &RunOptions) -> Result<Results> {

@@ -1,5 +1,6 @@
 mod archive;
 mod benchmark;
+mod builders;
 mod cache;
 mod doctor;
 mod environment;

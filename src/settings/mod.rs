@@ -83,7 +83,7 @@ pub struct Settings {
     pub sharing: Sharing,
     /// Whether batches and benchmark commands end with a narration.
     pub narrates: bool,
-    llm: Choice,
+    pub llm: Choice,
 }
 
 #[derive(Default, Deserialize)]

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::fmt;
 
 use retro_benchmark::{Build, Selection};
@@ -10,11 +11,12 @@ use crate::output::table;
 
 /// How many sources each gate turned away.
 pub struct Funnel<'a> {
-    rejections: &'a [Rejected],
+    /// One for each source that was not kept.
+    rejections: Vec<&'a Rejected>,
     kept: usize,
-    kept_as: &'static str,
+    kept_as: String,
     /// A commit, or if some are sessions, a source.
-    noun: &'static str,
+    pub noun: &'static str,
     labels: String,
 }
 
@@ -26,9 +28,9 @@ impl<'a> Funnel<'a> {
             .map(|(label, count)| format!("{count} {}", label.name()));
         let labels = Vec::from_iter(labels.filter(|_| selected.iter().any(Source::is_from_session))).join(", ");
         Self {
-            rejections,
+            rejections: rejections.iter().collect(),
             kept: selected.len(),
-            kept_as: "selected",
+            kept_as: "selected".into(),
             noun: noun(rejections, selected.iter().map(Source::id)),
             labels,
         }
@@ -36,7 +38,11 @@ impl<'a> Funnel<'a> {
 
     pub fn of_build(build: &'a Build) -> Self {
         let noun = noun(&build.rejections, build.tasks.iter().map(|task| &*task.source_id));
-        Self { rejections: &build.rejections, kept: build.tasks.len(), kept_as: "tasks", noun, labels: String::new() }
+        let mut seen = HashSet::<_>::from_iter(build.tasks.iter().map(|task| &task.source_id));
+        let (kept, tasks) = (seen.len(), build.tasks.len());
+        let rejections = build.rejections.iter().filter(|it| seen.insert(&it.name.source_id)).collect();
+        let kept_as = if kept == tasks { "tasks".into() } else { format!("with {tasks} tasks in all") };
+        Self { rejections, kept, kept_as, noun, labels: String::new() }
     }
 
     /// What to do about the commonest rejection, and about a broken environment, which loses real tasks.
@@ -69,7 +75,7 @@ impl fmt::Display for Funnel<'_> {
         for (code, commits) in tally(self.rejections.iter().map(|it| it.why.code)) {
             rows.push([format!("-{commits}"), code.explanation().0.into(), code.name()]);
         }
-        rows.push([self.kept.to_string(), self.kept_as.into(), self.labels.clone()]);
+        rows.push([self.kept.to_string(), self.kept_as.clone(), self.labels.clone()]);
         f.write_str(&table(&Table::new([&format!(">{}S", self.noun.to_uppercase()), "", "CODE"], rows)))
     }
 }

@@ -1,6 +1,6 @@
 use retro_benchmark::Overview;
 use retro_reports::Table;
-use retro_reports::figures::{flag_names, short_sha, shortened};
+use retro_reports::figures::{UNKNOWN, flag_names, short_sha, shortened};
 use retro_tasksets::count;
 
 use crate::output::table;
@@ -11,8 +11,8 @@ pub fn overview(overview: &Overview) -> String {
         vec![format!("{name}: {} and {}", count(tasks.len(), "task"), count(rejections.len(), "rejection"))];
     if !tasks.is_empty() {
         let rows = tasks.iter().map(|task| {
-            let [deciding, others, flaky] =
-                [task.fail_to_pass.len(), task.pass_to_pass.len(), task.left_out.len()].map(|it| it.to_string());
+            let [deciding, others, flaky] = [task.fail_to_pass.len(), task.pass_to_pass.len(), task.left_out.len()]
+                .map(|it| if task.scorer.is_some() { UNKNOWN.into() } else { it.to_string() });
             [
                 task.task_id.clone(),
                 short_sha(&task.outcome_sha),

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use retro_containers::{Blueprint, Engine, Exit, Files, Finished, Sandbox, Wrecked};
+use retro_containers::{Blueprint, Exit, Files, Finished, Sandbox, Venue, Wrecked};
 use retro_store::{Digest, Store};
 
 use crate::runners::{Batch, Compiler, Selection, Status, TestRunner};
@@ -39,13 +39,13 @@ struct Round<'a> {
 
 impl<'a> Bench<'a> {
     pub async fn open(
-        engine: &Engine,
+        venue: &Venue,
         blueprint: &Blueprint,
         store: &'a Store,
         runner: &'a dyn TestRunner,
     ) -> Result<Self> {
         let nonce = format!("{:032x}", fastrand::u128(..));
-        Ok(Self { sandbox: Sandbox::open(engine, blueprint).await?, store, runner, nonce, built: HashMap::new() })
+        Ok(Self { sandbox: venue.open(blueprint).await?, store, runner, nonce, built: HashMap::new() })
     }
 
     /// The inner error says which command failed, and how.
@@ -108,7 +108,7 @@ impl<'a> Bench<'a> {
         let mut attempts = if due.is_empty() { Vec::new() } else { vec![due] };
         while let Some(together) = attempts.pop() {
             let mut command = compiler.build(&together);
-            (command.deadline, command.silence) = (round.patience.build, round.patience.build);
+            (command.deadline, command.silence, command.prepares) = (round.patience.build, round.patience.build, true);
             let finished = self.sandbox.run(command).await?;
             // Such a failure says nothing of the code, and would pass for a test that does not compile.
             let said = String::from_utf8_lossy(&finished.stderr);

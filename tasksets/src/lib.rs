@@ -7,8 +7,11 @@
 //! 5. [`fairness`] makes the prompt say what those tests need, and nothing of the solution.
 //! 6. [`Scorer::score`] judges any candidate, and [`statistics`] says how sure a mean is.
 //!
+//! For work with no tests, agents write the prompt and the scorer, and [`authored`] holds those to their contracts.
+//!
 //! Nothing here caches or schedules. An `Err` is an outage; a verdict that would repeat is a value.
 
+pub mod authored;
 mod bench;
 pub mod environment;
 pub mod fairness;
@@ -35,8 +38,8 @@ pub use rejection::{Code, Rejection, Verdict};
 pub use runners::Status;
 pub use scoring::{Grade, Scorer, Tally, TestFailure};
 pub use split::{Project, Split};
-pub use task::{Assignment, Task, WALL_TIME};
-pub use validation::validate;
+pub use task::{Assignment, Authorship, Task, TaskKind, WALL_TIME};
+pub use validation::{check_fitness, validate};
 
 /// How often each item occurs.
 pub fn tally<T: Ord>(items: impl IntoIterator<Item = T>) -> BTreeMap<T, usize> {

@@ -41,8 +41,28 @@ pub enum Code {
     OracleDoesNotPass,
     BaseAlreadyPasses,
     ScorerNondeterministic,
+    MultiGoalNotSeparable,
+    PromptOracleLeakage,
+    BuilderContractError,
+    NoObservableOutcome,
+    ScorerOverfit,
+    ScorerUnsafe,
     HarnessError,
 }
+
+impl Rejection {
+    pub fn about(self, subject: &str) -> Self {
+        self.code.because(format!("{subject}: {}", self.detail))
+    }
+}
+
+impl std::fmt::Display for Rejection {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+impl std::error::Error for Rejection {}
 
 impl Code {
     pub fn because(self, detail: impl Into<String>) -> Rejection {
@@ -57,6 +77,7 @@ impl Code {
     pub fn explanation(self) -> (&'static str, &'static str) {
         const SCAN_MORE: &str = "such commits make no task; look further back with --commit-scan";
         const BY_MESSAGE: &str = "--sources commits makes tasks of its commits, with their messages as prompts";
+        const READ_UP: &str = "what the builder agents wrote is in the taskset's `authoring` folder";
         match self {
             Self::ExcludedByCatalog => ("is excluded by the catalog", "`retro sessions explain` says by which rule"),
             Self::NoNormalizedRollout => ("is not in the archive", "check its id, and run `retro sync`"),
@@ -87,7 +108,8 @@ impl Code {
             Self::NoTestChange => (
                 "changes no test",
                 "a task needs a commit that changes code and its tests together; look further back with \
-                 --commit-scan, or add --commit-include-merges if tests land in commits of their own",
+                 --commit-scan, add --commit-include-merges if tests land in commits of their own, \
+                 or have an agent write the tests with `taskset build --builder`",
             ),
             Self::NoStableGoal => ("states no goal", "a commit's message is the prompt, so it must say what to do"),
             Self::EnvironmentUnavailable => (
@@ -99,7 +121,13 @@ impl Code {
                 "check that the image has what those tests need, and that they pass with no network",
             ),
             Self::BaseAlreadyPasses => ("has tests that pass without it", SCAN_MORE),
-            Self::ScorerNondeterministic => ("has only flaky tests", "make those tests repeatable"),
+            Self::ScorerNondeterministic => ("has only tests or a scorer that vary", "make them repeatable"),
+            Self::MultiGoalNotSeparable => ("has goals that cannot be told apart", READ_UP),
+            Self::PromptOracleLeakage => ("got a prompt that gives the solution away", READ_UP),
+            Self::BuilderContractError => ("got a builder's work that is malformed", READ_UP),
+            Self::NoObservableOutcome => ("got no scorer that tells right from wrong", READ_UP),
+            Self::ScorerOverfit => ("got a scorer that fails correct work, or its audit", READ_UP),
+            Self::ScorerUnsafe => ("got a scorer that leaks", READ_UP),
             Self::HarnessError => ("could not be checked", "run `retro doctor`, then the same command again"),
         }
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
-use retro_containers::{Blueprint, Engine, Files, Wrecked};
+use retro_containers::{Blueprint, Files, Venue, Wrecked};
 use retro_store::{Changes, Digest, Store, TreeId};
 use serde::{Deserialize, Serialize};
 
@@ -88,7 +88,7 @@ impl Scorer {
     }
 
     /// An `Err` is never the candidate's doing.
-    pub async fn score(&self, engine: &Engine, store: &Store, changes: &Changes) -> Result<Grade> {
+    pub async fn score(&self, venue: &Venue, store: &Store, changes: &Changes) -> Result<Grade> {
         let harness = Harness::new(store, &self.project, self.reference)?;
         let base = self.base.load(store)?;
         let mut scoring = Scoring {
@@ -99,7 +99,7 @@ impl Scorer {
                 ..Grade::default()
             },
             scorer: self,
-            engine,
+            venue,
             store,
             harness: &harness,
             bench: None,
@@ -116,7 +116,7 @@ impl Scorer {
 
 struct Scoring<'a> {
     scorer: &'a Scorer,
-    engine: &'a Engine,
+    venue: &'a Venue,
     store: &'a Store,
     harness: &'a Harness,
     candidate: Files,
@@ -224,7 +224,7 @@ impl<'a> Scoring<'a> {
     }
 
     async fn open(&mut self) -> Result<Bench<'a>> {
-        Bench::open(self.engine, &self.scorer.blueprint, self.store, &*self.harness.runner).await
+        Bench::open(self.venue, &self.scorer.blueprint, self.store, &*self.harness.runner).await
     }
 
     /// Records what `run` did with `expected`, and to the runner.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use retro_store::{Changes, Store, Tree, TreeId};
 use serde::{Deserialize, Serialize};
 
-use crate::languages::{LANGUAGES, Language, OTHER};
+use crate::languages::{LANGUAGES, Language, OTHER, Outline};
 use crate::package::{Package, file_name};
 use crate::runners::{Role, Runner, junit};
 use crate::{Code, Commands, Verdict};
@@ -122,6 +122,48 @@ impl Split {
         }
         let cause = "at this commit the repository has no tests of a known runner, or no manifest such as go.mod";
         Ok(Err(first_rejection.unwrap_or(Code::NoTestChange.because(cause))))
+    }
+
+    /// For a task whose scorer an agent writes. Nothing is hidden, and the project need not have tests.
+    pub fn whole(store: &Store, base: TreeId, reference: TreeId, commands: &Commands) -> Result<Self> {
+        let after = reference.load(store)?;
+        let (solution, repository) =
+            (base.load(store)?.changes_to(&after), Package { store, tree: &after, folder: "" });
+        let changed = Vec::from_iter(solution.paths());
+        let mut candidates = Project::candidates(repository, &changed, &Commands::default());
+        candidates.retain(|it| changed.iter().any(|path| Language::named(&it.language).has(path)));
+        let mut tested = None;
+        for project in &candidates {
+            if let Some(runner) = project.runner_for(store, &after)? {
+                tested = Some((project.clone(), Outline { modules: runner.modules(), env: runner.env() }));
+                break;
+            }
+        }
+        let (project, Outline { modules, env }) = match (tested, candidates.into_iter().next()) {
+            (Some(tested), _) => tested,
+            (None, first) => {
+                let (language, folder) =
+                    first.map_or((OTHER.name.into(), String::new()), |it| (it.language, it.folder));
+                let outline = (Language::named(&language).outline)(Package { folder: &folder, ..repository })?;
+                (
+                    Project { language, framework: None, folder, modules: BTreeSet::new(), commands: commands.clone() },
+                    outline,
+                )
+            }
+        };
+        let by_products =
+            Language::named(&project.language).by_products.iter().map(|name| (*name).to_owned()).collect();
+        let project = Project { modules, commands: commands.clone(), ..project };
+        Ok(Self {
+            project,
+            base,
+            reference,
+            hidden: BTreeSet::new(),
+            solution,
+            changes_manifest: false,
+            env,
+            by_products,
+        })
     }
 }
 

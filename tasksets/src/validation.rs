@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use futures_util::future::try_join_all;
-use retro_containers::{Blueprint, Engine, Files, Wrecked};
+use retro_containers::{Blueprint, Engine, Files, Venue, Wrecked};
 use retro_store::Store;
 
 use crate::bench::Bench;
@@ -28,23 +28,8 @@ pub async fn validate(
     split: &Split,
     environment: &Environment,
 ) -> Result<Verdict<Scorer>> {
-    let harness = Harness::new(store, &split.project, split.reference)?;
-    let mut validation = Validation {
-        base: harness.workspace(store, &split.base.load(store)?)?,
-        outcome: harness.workspace(store, &harness.reference)?,
-        bench: Bench::open(engine, &environment.blueprint, store, &*harness.runner).await?,
-        engine,
-        store,
-        blueprint: &environment.blueprint,
-        harness: &harness,
-        unmeasured: if harness.runner.is_silent() { Patience { step: HOUR / 4, ..UNMEASURED } } else { UNMEASURED },
-        deciding: BTreeSet::new(),
-        left_out: BTreeMap::new(),
-        seen_on_outcome: BTreeMap::new(),
-        altered: BTreeSet::new(),
-        pace: Pace::default(),
-        base_hangs: false,
-    };
+    let (harness, venue) = (Harness::new(store, &split.project, split.reference)?, Venue::Engine(engine.clone()));
+    let mut validation = Validation::open(&venue, store, split, environment, &harness).await?;
     let found = match validation.check_environment(store, split, &environment.smoke).await {
         Ok(Ok(())) => validation.find(&split.hidden).await,
         unfit => unfit.map(|it| it.map(|()| BTreeSet::new())),
@@ -69,8 +54,33 @@ pub async fn validate(
     }))
 }
 
+/// For work that no test decides: whether the smoke commands pass, and most of any tests that there are can run.
+pub async fn check_fitness(
+    engine: &Engine,
+    store: &Store,
+    split: &Split,
+    environment: &Environment,
+) -> Result<Verdict<()>> {
+    let (harness, venue) = (Harness::new(store, &split.project, split.reference)?, Venue::Engine(engine.clone()));
+    let mut validation = Validation::open(&venue, store, split, environment, &harness).await?;
+    let check = async {
+        let smoked = validation.check_environment(store, split, &environment.smoke).await?;
+        if smoked.is_err() || split.project.framework.is_none() {
+            return Ok(smoked);
+        }
+        let run = validation.on_outcome(Selection::units(harness.runner.units())).await?;
+        let mut broken = run.uncollected.values().filter(|it| it.status != Status::Skipped);
+        let working = BTreeSet::from_iter(run.passing().map(|test| unit_of(test))).len();
+        run.aborted.as_ref().or(broken.nth(working)).map_or(Ok(Ok(())), |outcome| cannot_start(outcome).map(Err))
+    };
+    match check.await {
+        Err(error) if error.is::<Wrecked>() => Ok(Err(Code::EnvironmentUnavailable.because(error.to_string()))),
+        checked => checked,
+    }
+}
+
 struct Validation<'a> {
-    engine: &'a Engine,
+    venue: &'a Venue,
     store: &'a Store,
     blueprint: &'a Blueprint,
     harness: &'a Harness,
@@ -87,7 +97,32 @@ struct Validation<'a> {
     base_hangs: bool,
 }
 
-impl Validation<'_> {
+impl<'a> Validation<'a> {
+    async fn open(
+        venue: &'a Venue,
+        store: &'a Store,
+        split: &Split,
+        environment: &'a Environment,
+        harness: &'a Harness,
+    ) -> Result<Self> {
+        Ok(Self {
+            base: harness.workspace(store, &split.base.load(store)?)?,
+            outcome: harness.workspace(store, &harness.reference)?,
+            bench: Bench::open(venue, &environment.blueprint, store, &*harness.runner).await?,
+            venue,
+            store,
+            blueprint: &environment.blueprint,
+            harness,
+            unmeasured: if harness.runner.is_silent() { Patience { step: HOUR / 4, ..UNMEASURED } } else { UNMEASURED },
+            deciding: BTreeSet::new(),
+            left_out: BTreeMap::new(),
+            seen_on_outcome: BTreeMap::new(),
+            altered: BTreeSet::new(),
+            pace: Pace::default(),
+            base_hangs: false,
+        })
+    }
+
     /// Runs the smoke commands twice on each side. A base that cannot run with the outcome's dependencies would
     /// fail every test for no fault of its own, so it must pass some of its own tests if those differ.
     async fn check_environment(&mut self, store: &Store, split: &Split, smoke: &[Vec<String>]) -> Result<Verdict<()>> {
@@ -185,9 +220,9 @@ impl Validation<'_> {
         let mut runs = Vec::new();
         if self.base_hangs {
             // These runs mostly wait, so they do that side by side.
-            let Self { engine, store, blueprint, harness, ref base, ref deciding, .. } = *self;
+            let Self { venue, store, blueprint, harness, ref base, ref deciding, .. } = *self;
             let apart = |patience| async move {
-                let mut bench = Bench::open(engine, blueprint, store, &*harness.runner).await?;
+                let mut bench = Bench::open(venue, blueprint, store, &*harness.runner).await?;
                 bench.run(base, Selection::tests(deciding), patience).await
             };
             runs = try_join_all(patiences.map(apart)).await?;

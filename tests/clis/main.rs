@@ -158,3 +158,26 @@ fn an_outage_that_a_cli_outlasts_is_no_loss() {
         assert_eq!(world.attempt(agent)["score"], 1.0, "{agent}");
     }
 }
+
+#[test]
+fn each_builds_a_task_behind_the_gateway_and_under_the_cap() {
+    let (world, model) = (World::with_untested_fix(), Model::running(&format!("python3 - <<'END'\n{CREW}END")));
+    world.connect(&model);
+    world.install_clis();
+    let roles =
+        "--task-definer-agent agents/task-definer.json --scorer-builder-agent codex --scorer-auditor-agent copilot";
+    let build = |cap: &str| world.retro(&format!("benchmark taskset build --name calc {roles} --max-cost {cap}"));
+    build("0.0001").fails("the builders reached the cap", "--max-cost");
+    build("10").ok();
+    world.assert_scores(&[("solver", SOLVE, 1.0)]);
+
+    let requests = model.requests();
+    for brief in ["Define the tasks", "A fair task matters more", "Build the scorer", "Audit the scorer"] {
+        assert!(requests.iter().any(|request| request.mentions(brief)), "{brief}");
+    }
+    assert_eq!(world.read("archive/benchmarks/calc/task-scorer/authoring/spend.jsonl").lines().count(), requests.len());
+    world.assert_no_file_has(KEY);
+    world.set("ANTHROPIC_API_KEY", "");
+    build("10").ok();
+    assert_eq!(model.requests().len(), requests.len());
+}

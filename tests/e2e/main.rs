@@ -1,5 +1,6 @@
 //! End-to-end tests: the real binary, git and Docker, with a cleared environment and a scratch home.
 
+mod authoring;
 mod bad_input;
 mod engines;
 mod environments;

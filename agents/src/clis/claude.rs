@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Cli, Headless, Setup, Turn};
+use super::{Cli, Counted, Headless, Setup, Turn, usage_of};
 use crate::Provider;
 
 pub const CLI: Cli = Cli {
@@ -15,6 +15,7 @@ pub const CLI: Cli = Cli {
     },
     configure,
     turns,
+    usage: Some(usage),
 };
 
 /// Resolved here, so that an attempt's identity names the real model.
@@ -57,7 +58,20 @@ fn configure(setup: &Setup, run: &mut Headless) -> Result<()> {
     Ok(())
 }
 
+fn usage(line: &Value) -> Counted {
+    let keys = ["inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens"];
+    let models = line["modelUsage"].as_object().into_iter().flatten();
+    models
+        .map(|(model, counts)| (Some(model.trim_end_matches("[1m]").into()), usage_of(keys.map(|key| &counts[key]))))
+        .collect()
+}
+
 fn turns(line: &Value) -> Vec<Turn> {
+    if line["subtype"] == "api_retry" {
+        return vec![Turn { kind: "error", text: format!("API Error: {} {}", line["error_status"], line["error"]) }];
+    } else if line["type"] == "result" && line["is_error"] == true {
+        return vec![Turn::new("error", &line["result"])];
+    }
     let turn = |block: &Value| match block["type"].as_str()? {
         "text" if line["type"] == "assistant" => Some(Turn::new("says", &block["text"])),
         "tool_use" => Some(Turn::call(&block["name"], &block["input"])),

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::{Cli, Headless, Setup, Turn};
+use super::{Cli, Counted, Headless, Setup, Turn, usage_of};
 use crate::Provider;
 use crate::gateway::PLACEHOLDER_KEY;
 
@@ -25,6 +25,7 @@ pub const CLI: Cli = Cli {
     },
     configure,
     turns,
+    usage: Some(usage),
 };
 
 fn configure(setup: &Setup, run: &mut Headless) -> Result<()> {
@@ -63,6 +64,13 @@ fn configure(setup: &Setup, run: &mut Headless) -> Result<()> {
     run.variables([("OPENAI_API_KEY", PLACEHOLDER_KEY)]);
     run.arguments(["exec", "--json", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox"]);
     Ok(())
+}
+
+fn usage(line: &Value) -> Counted {
+    let keys = ["input_tokens", "output_tokens", "cached_input_tokens", "cache_write_input_tokens"];
+    let mut usage = usage_of(keys.map(|key| &line["usage"][key]));
+    usage.input = usage.input.saturating_sub(usage.cache_read + usage.cache_write);
+    Vec::from_iter((line["type"] == "turn.completed").then_some((None, usage)))
 }
 
 fn turns(line: &Value) -> Vec<Turn> {

@@ -18,6 +18,7 @@ pub const CLI: Cli = Cli {
     },
     configure,
     turns,
+    usage: None,
 };
 
 const OWN: Variables = Variables {

@@ -15,7 +15,7 @@ use retro_store::{Entry, Store};
 use serde_json::{Value, json};
 
 use crate::gateway::Variables;
-use crate::{Access, Host, Process, Provider};
+use crate::{Access, Host, Process, Provider, Usage};
 pub use download::Download;
 pub use package::{Found, Installed, Package};
 
@@ -34,9 +34,17 @@ pub struct Cli {
     pub(crate) configure: fn(&Setup, &mut Headless) -> Result<()>,
     /// Reads one line of its output.
     turns: fn(&Value) -> Vec<Turn>,
+    /// The same for tokens, by model if it names one. `None` if its output has no counts.
+    pub(crate) usage: Option<fn(&Value) -> Counted>,
 }
 
+type Counted = Vec<(Option<String>, Usage)>;
+
 impl Cli {
+    pub fn prints_tokens(&self) -> bool {
+        self.usage.is_some()
+    }
+
     pub fn named(name: &str) -> Option<&'static Self> {
         CLIS.iter().find(|cli| cli.name == name)
     }
@@ -52,6 +60,12 @@ impl Cli {
         let error = self.transcript(&String::from_utf8_lossy(stdout)).into_iter().rfind(|turn| turn.kind == "error");
         last_lines([error.as_ref().map_or(&[][..], |turn| turn.text.as_bytes()), stderr, stdout]).unwrap_or_default()
     }
+}
+
+/// From counts of input, output, cache reads and cache writes.
+fn usage_of(counts: [&Value; 4]) -> Usage {
+    let [input, output, cache_read, cache_write] = counts.map(|count| count.as_u64().unwrap_or(0).min(1 << 40));
+    Usage { input, output, cache_read, cache_write, cache_write_1h: 0 }
 }
 
 #[derive(Debug, serde::Serialize)]

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use serde_json::{Map, Value, json};
 
-use super::{Cli, Headless, Setup, Turn};
+use super::{Cli, Counted, Headless, Setup, Turn, usage_of};
 use crate::Provider;
 use crate::gateway::PLACEHOLDER_KEY;
 
@@ -18,6 +18,7 @@ pub const CLI: Cli = Cli {
     },
     configure,
     turns,
+    usage: Some(usage),
 };
 
 fn configure(setup: &Setup, run: &mut Headless) -> Result<()> {
@@ -51,6 +52,14 @@ fn configure(setup: &Setup, run: &mut Headless) -> Result<()> {
     run.arguments(["run", "--format", "json"]);
     run.arguments(setup.reasoning_effort.iter().flat_map(|effort| ["--variant", effort]));
     Ok(())
+}
+
+fn usage(line: &Value) -> Counted {
+    let tokens = &line["part"]["tokens"];
+    let mut usage =
+        usage_of([&tokens["input"], &tokens["output"], &tokens["cache"]["read"], &tokens["cache"]["write"]]);
+    usage += usage_of([&Value::Null, &tokens["reasoning"], &Value::Null, &Value::Null]);
+    Vec::from_iter((line["type"] == "step_finish").then_some((None, usage)))
 }
 
 fn turns(line: &Value) -> Vec<Turn> {

@@ -43,12 +43,28 @@ pub fn name_of(path: &Path) -> Result<&str> {
 
 /// Copies the file or folder `source` to `target`. Links inside it stay links.
 pub fn copy(source: &Path, target: &str, store: &Store, entries: &mut Entries) -> Result<()> {
+    copy_except(source, target, store, entries, &|_, _| false)
+}
+
+/// `is_left` is given each target, and whether that is a folder. Sockets, pipes and names that are not
+/// UTF-8 are left too.
+pub fn copy_except(
+    source: &Path,
+    target: &str,
+    store: &Store,
+    entries: &mut Entries,
+    is_left: &dyn Fn(&str, bool) -> bool,
+) -> Result<()> {
     let about = || format!("cannot read {}", source.display());
     let found = fs::symlink_metadata(source).with_context(about)?;
     let (kind, content) = if found.is_dir() {
         return fs::read_dir(source).with_context(about)?.try_for_each(|entry| {
-            let inner = entry?.path();
-            copy(&inner, &format!("{target}/{}", name_of(&inner)?), store, entries)
+            let entry = entry?;
+            let (kind, name) = (entry.file_type()?, entry.file_name().into_string().ok());
+            let is_plain = kind.is_dir() || kind.is_file() || kind.is_symlink();
+            let target =
+                name.map(|name| format!("{target}/{name}")).filter(|it| is_plain && !is_left(it, kind.is_dir()));
+            target.map_or(Ok(()), |target| copy_except(&entry.path(), &target, store, entries, is_left))
         });
     } else if found.is_symlink() {
         (Kind::Symlink, fs::read_link(source).with_context(about)?.as_os_str().as_bytes().to_vec())

@@ -1,7 +1,7 @@
 //! Reads an agent's definition file, which has Ghostlab's format.
 
 mod dockerfile;
-mod files;
+pub(crate) mod files;
 mod inputs;
 
 use std::collections::BTreeMap;
@@ -14,6 +14,7 @@ use retro_store::Store;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::agent::Placement;
 use crate::clis::{CLIS, Headless, Setup};
 use crate::{Access, Agent, Cli, Host, Kind, Process, PromptMode, Provider, Toolbox};
 pub use dockerfile::Dockerfile;
@@ -108,6 +109,8 @@ struct Skills {
 struct Sandbox {
     uploads: Vec<Located>,
     image: Option<PathBuf>,
+    #[serde(flatten)]
+    placement: Placement,
 }
 
 pub(crate) fn load(path: &Path, store: &Store, host: &Host) -> Result<Agent> {
@@ -120,6 +123,11 @@ pub(crate) fn load(path: &Path, store: &Store, host: &Host) -> Result<Agent> {
             anyhow!("{cause}\nhint: the smallest one is {EXAMPLE}")
         }
     })
+}
+
+/// One that the binary carries, which names no files.
+pub(crate) fn carried(text: &str, store: &Store, host: &Host) -> Result<Agent> {
+    serde_json::from_str::<Definition>(text)?.into_agent(Path::new(""), store, host)
 }
 
 impl Definition {
@@ -146,6 +154,12 @@ impl Definition {
         };
         if let Kind::Process(process) = &mut agent.kind {
             process.uploads.extend(uploads);
+            let Placement { providers, policy, .. } = &self.sandbox.placement;
+            *process.placement = Placement {
+                providers: providers.iter().map(|name| host.expand(name)).collect(),
+                policy: policy.as_ref().map(|policy| path.with_file_name("").join(policy)),
+                ..self.sandbox.placement
+            };
         }
         Ok(agent)
     }
@@ -191,8 +205,8 @@ impl Runner {
             env: provider.into_iter().flat_map(Provider::sandbox_env).chain(self.env).collect(),
             prompt_mode,
             timeout_seconds: self.timeout_seconds.map(u64::from),
-            uploads: Entries::new(),
             access: provider.map(|provider| Access { provider, models, variables: provider.variables() }),
+            ..Process::default()
         };
         let mut headless = Headless { process: &mut process, store, host };
         headless.instructions_and_skills(setup, "AGENTS.md", "skills")?;
@@ -229,7 +243,7 @@ impl Runtime {
         let switched_off = self.tools.iter().filter(|(_, is_on)| !**is_on).map(|(tool, _)| tool);
         let denied = self.permission.iter().filter(|(_, rule)| *rule == "deny").map(|(tool, _)| tool);
         let setup = Setup {
-            model: self.model.unwrap_or(cli.default_model.into()),
+            model: self.model.map_or(cli.default_model.into(), |model| host.expand(&model)),
             helper_models: self.helper_models,
             reasoning_effort: self.reasoning_effort,
             disabled_tools: switched_off

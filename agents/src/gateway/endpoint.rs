@@ -35,6 +35,13 @@ impl Provider {
         }
     }
 
+    pub(crate) fn usual_url(self) -> &'static str {
+        match self {
+            Self::Anthropic => "https://api.anthropic.com",
+            Self::OpenAi => "https://api.openai.com/v1",
+        }
+    }
+
     /// The gateway's base URL, in a sandbox.
     pub(crate) fn sandbox_url(self) -> String {
         format!("http://127.0.0.1:{RELAY_PORT}{}", self.prefix())
@@ -78,10 +85,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub(crate) fn of(host: &Host, provider: Provider, names: Variables) -> Result<Self> {
-        let default = match provider {
-            Provider::Anthropic => "https://api.anthropic.com",
-            Provider::OpenAi => "https://api.openai.com/v1",
-        };
+        let default = provider.usual_url();
         let base = Url::parse(host.variable(names.url).unwrap_or(default)).ok();
         let base = base.filter(|url| url.scheme().starts_with("http"));
         let base = base.with_context(|| format!("{} is not a URL\nhint: write it like {default}", names.url))?;

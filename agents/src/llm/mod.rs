@@ -64,6 +64,16 @@ impl Drop for Reserved<'_> {
 impl Llm {
     pub fn choose(host: &Host, choice: &Choice) -> Result<Self> {
         let service = Service::choose(host, host.variable("LLM_PROVIDER").or(choice.provider.as_deref()))?;
+        Self::new(host, service, service.model(host.variable("LLM_MODEL").or(choice.model.as_deref())))
+    }
+
+    /// The one whose [`Self::full_name`] is `name`, whatever the settings say now.
+    pub fn named(host: &Host, name: &str) -> Result<Self> {
+        let (provider, model) = name.split_once('/').unwrap_or((name, ""));
+        Self::new(host, Service::choose(host, Some(provider))?, model.into())
+    }
+
+    fn new(host: &Host, service: &'static Service, model: String) -> Result<Self> {
         let (url, mut headers) = (service.url(host)?, HeaderMap::new());
         headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
         if let Some(key) = host.variable(service.key_variable) {
@@ -80,7 +90,6 @@ impl Llm {
         if service.wire == Wire::Messages {
             headers.insert("anthropic-version", HeaderValue::from_static("2023-06-01"));
         }
-        let model = service.model(host.variable("LLM_MODEL").or(choice.model.as_deref()));
         // A redirect would take the key elsewhere.
         let client = http::client(&url, Policy::none())?;
         Ok(Self(Arc::new(Inner { service, url, model, headers, client, redactor: Redactor::of(host) })))
@@ -88,6 +97,11 @@ impl Llm {
 
     pub fn model(&self) -> &str {
         &self.0.model
+    }
+
+    /// With its provider.
+    pub fn full_name(&self) -> String {
+        format!("{}/{}", self.0.service.name, self.0.model)
     }
 
     pub fn redactor(&self) -> &Redactor {

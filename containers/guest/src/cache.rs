@@ -8,7 +8,8 @@ use std::os::unix::fs::{DirBuilderExt, chown, symlink};
 use std::path::Path;
 
 use crate::about;
-use crate::protocol::{CACHE, SEED, USER};
+use crate::protocol::{CACHE, SEED};
+use crate::sys::user;
 
 /// Holds the caches of the trees that were laid out earlier.
 pub const PARKED: &str = "/sandbox/.parked";
@@ -36,9 +37,9 @@ impl Cache {
     }
 }
 
-fn grow(seed: &Path, folder: &Path) -> io::Result<()> {
+pub fn grow(seed: &Path, folder: &Path) -> io::Result<()> {
     fs::create_dir(folder)?;
-    chown(folder, Some(USER), Some(USER))?;
+    chown(folder, user(), user())?;
     for entry in fs::read_dir(seed).into_iter().flatten() {
         let entry = entry?;
         let (found, path) = (entry.metadata()?, folder.join(entry.file_name()));
@@ -47,7 +48,7 @@ fn grow(seed: &Path, folder: &Path) -> io::Result<()> {
         } else if found.is_file() && found.len() <= LARGEST_COPIED {
             fs::copy(entry.path(), &path)?;
             File::open(&path)?.set_modified(found.modified()?)?;
-            chown(&path, Some(USER), Some(USER))?;
+            chown(&path, user(), user())?;
         } else {
             symlink(entry.path(), path)?;
         }

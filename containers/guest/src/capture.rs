@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::fs::fchown;
 use std::time::Duration;
 
-use crate::protocol::{Bytes, USER};
+use crate::protocol::Bytes;
 use crate::sys;
 
 pub struct Capture {
@@ -23,7 +23,7 @@ impl Capture {
     pub fn new(half: usize) -> io::Result<(Self, PipeWriter)> {
         let (pipe, end) = io::pipe()?;
         // Opening /dev/stdout checks who owns the pipe.
-        fchown(&end, Some(USER), Some(USER))?;
+        fchown(&end, sys::user(), sys::user())?;
         Ok((Self { pipe: Some(pipe), half, head: Vec::new(), tail: VecDeque::new(), left_out: 0 }, end))
     }
 

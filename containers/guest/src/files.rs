@@ -13,6 +13,7 @@ use crate::about;
 use crate::cache::{Cache, PARKED};
 use crate::protocol::{Bytes, File, FileKind, MAX_FILE, ROOT, Reply, USER};
 use crate::stream::Stream;
+use crate::sys::user;
 
 const WRITABLE: [&str; 5] = [ROOT, "/tmp", "/var/tmp", "/run/lock", "/dev/shm"];
 
@@ -113,7 +114,7 @@ fn create_folder(folder: &Path, holds_lock: bool) -> io::Result<()> {
     chown(folder, (!holds_lock).then_some(USER), Some(USER))
 }
 
-fn create_file(file: &File, content: &[u8], time: SystemTime) -> io::Result<()> {
+pub fn create_file(file: &File, content: &[u8], time: SystemTime) -> io::Result<()> {
     let write = |mode| {
         let mut created = fs::File::options().write(true).create_new(true).mode(mode).open(&file.path)?;
         created.write_all(content).and_then(|()| created.set_modified(time))
@@ -123,7 +124,7 @@ fn create_file(file: &File, content: &[u8], time: SystemTime) -> io::Result<()> 
         FileKind::Executable => write(0o755),
         FileKind::Symlink => symlink(OsStr::from_bytes(content), &file.path),
     }?;
-    if file.locked { Ok(()) } else { lchown(&file.path, Some(USER), Some(USER)) }
+    if file.locked { Ok(()) } else { lchown(&file.path, user(), user()) }
 }
 
 /// `None` for a socket, a pipe or a device.

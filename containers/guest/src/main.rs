@@ -3,13 +3,17 @@
 //!
 //! It is root and its commands are not, so they can neither signal it, trace it nor open its stream.
 //! It has one thread, so it keeps working when a command has used up the sandbox's processes.
+//!
+//! As any other process it is one of two tools: [`confine`] and [`replay`].
 
 mod cache;
 mod capture;
+mod confine;
 mod files;
 mod process;
 mod protocol;
 mod relay;
+mod replay;
 mod seal;
 mod stream;
 mod sys;
@@ -23,12 +27,20 @@ use protocol::{Reply, Request};
 use stream::Stream;
 
 fn main() -> ExitCode {
-    // It kills every process and empties /tmp, which only a container can bear.
-    if std::process::id() != 1 {
-        eprintln!("this program runs only as PID 1 of a retro sandbox");
-        return ExitCode::FAILURE;
-    }
     sys::forbid_core_files();
+    if sys::is_init() {
+        attend();
+    }
+    let outcome = match &Vec::from_iter(std::env::args().skip(1))[..] {
+        [tool, arguments @ ..] if tool == "confine" => confine::exec(arguments).map(drop),
+        [tool, script] if tool == "replay" => replay::play(script),
+        _ => Err(io::Error::other("this program runs only in a retro sandbox")),
+    };
+    outcome.inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::from(126), |()| ExitCode::SUCCESS)
+}
+
+/// It kills every process and empties /tmp, which only a container can bear.
+fn attend() -> ! {
     let (mut host, mut files, mut runner) = (Stream::new(), Files::new(), Runner::default());
     loop {
         let request = host.receive();

@@ -9,7 +9,7 @@ use std::process::{Command, ExitStatus};
 use std::time::{Duration, Instant};
 
 use crate::capture::Capture;
-use crate::protocol::{Bytes, Exit, Process, ROOT, Reply, Request, USER};
+use crate::protocol::{Bytes, Exit, Process, ROOT, Reply, Request};
 use crate::relay::Relay;
 use crate::stream::Stream;
 use crate::sys;
@@ -92,7 +92,7 @@ impl Running {
         let (stdout, stdout_end) = Capture::new(OUTPUT_HALF)?;
         let (stderr, stderr_end) = Capture::new(OUTPUT_HALF)?;
         let (report, report_end) = Capture::new(REPORT_HALF)?;
-        let path = format!("{ROOT}/.stdin");
+        let path = format!("{}/.stdin", if sys::is_init() { ROOT } else { "/tmp" });
         fs::write(&path, &process.stdin.0)?;
         let stdin = File::options().read(true).write(true).open(&path)?;
         fs::remove_file(path)?;
@@ -100,8 +100,10 @@ impl Running {
         let (program, arguments) = process.argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
         let mut command = Command::new(program);
         command.args(arguments).envs(process.env.iter().cloned()).current_dir(&process.folder);
-        let user = if process.as_root { 0 } else { USER };
-        command.uid(user).gid(user).process_group(0);
+        if let Some(user) = sys::user().map(|user| if process.as_root { 0 } else { user }) {
+            command.uid(user).gid(user);
+        }
+        command.process_group(0);
         let stdout_end = if process.reports_on_stdout { report_end.try_clone()? } else { stdout_end };
         command.stdin(stdin.try_clone()?).stdout(stdout_end).stderr(stderr_end);
         sys::pass_report(&mut command, report_end.as_raw_fd());

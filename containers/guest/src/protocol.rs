@@ -16,6 +16,8 @@ pub const RELAY_PORT: u16 = 47_821;
 /// No file may be larger.
 pub const MAX_FILE: usize = 256 << 20;
 pub const MAX_FRAME: usize = MAX_FILE + (1 << 20);
+/// The line that a replay prints before each command.
+pub const BEGUN: &str = "begun";
 
 pub trait Wire: Sized {
     fn put(&self, out: &mut Vec<u8>);

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 
 use crate::protocol::{MAX_FRAME, Reply, Request, Wire};
 
@@ -13,8 +13,11 @@ pub struct Stream {
 
 impl Stream {
     pub fn new() -> Self {
-        let own = |stream: &dyn AsFd| File::from(or_exit(stream.as_fd().try_clone_to_owned().ok()));
-        Self { input: BufReader::with_capacity(64 << 10, own(&io::stdin())), output: own(&io::stdout()) }
+        Self::from(own(io::stdin()))
+    }
+
+    pub fn from(input: OwnedFd) -> Self {
+        Self { input: BufReader::with_capacity(64 << 10, input.into()), output: own(io::stdout()).into() }
     }
 
     pub fn receive(&mut self) -> Request {
@@ -46,6 +49,10 @@ impl Stream {
     pub fn input(&self) -> RawFd {
         self.input.get_ref().as_raw_fd()
     }
+}
+
+fn own(stream: impl AsFd) -> OwnedFd {
+    or_exit(stream.as_fd().try_clone_to_owned().ok())
 }
 
 fn or_exit<T>(value: Option<T>) -> T {

@@ -1,13 +1,15 @@
 //! The few system calls that the standard library lacks.
 #![allow(unsafe_code)]
 
-use std::ffi::{c_int, c_short, c_ulong};
-use std::fs;
+use std::ffi::{c_int, c_long, c_short, c_ulong};
+use std::fs::{self, File};
 use std::io;
-use std::os::fd::RawFd;
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
+
+use crate::protocol::USER;
 
 const POLLIN: c_short = 1;
 const RLIMIT_CORE: c_int = 4;
@@ -18,6 +20,11 @@ const WUNTRACED: c_int = 2;
 /// Also waits for children that were cloned with an unusual exit signal.
 const WALL: c_int = 0x4000_0000;
 const EVERY_PROCESS: c_int = -1;
+const PR_SET_CHILD_SUBREAPER: c_int = 36;
+const PR_SET_NO_NEW_PRIVS: c_int = 38;
+const LANDLOCK_CREATE_RULESET: c_long = 444;
+const LANDLOCK_ADD_RULE: c_long = 445;
+const LANDLOCK_RESTRICT_SELF: c_long = 446;
 
 #[repr(C)]
 struct PollFd {
@@ -32,6 +39,59 @@ unsafe extern "C" {
     safe fn kill(pid: c_int, signal: c_int) -> c_int;
     safe fn setrlimit(resource: c_int, limits: &[c_ulong; 2]) -> c_int;
     fn dup2(from: c_int, to: c_int) -> c_int;
+    fn prctl(option: c_int, ...) -> c_int;
+    fn syscall(number: c_long, ...) -> c_long;
+}
+
+pub fn is_init() -> bool {
+    std::process::id() == 1
+}
+
+/// Whom commands run as. `None` where the guest is not root, and they stay its own.
+pub fn user() -> Option<u32> {
+    is_init().then_some(USER)
+}
+
+pub fn adopt_orphans() {
+    switch_on(PR_SET_CHILD_SUBREAPER);
+}
+
+fn switch_on(option: c_int) {
+    // SAFETY: these options take numbers only.
+    unsafe { prctl(option, 1_usize, 0_usize, 0_usize, 0_usize) };
+}
+
+/// Landlock's. It lasts as long as the process.
+pub struct Ruleset(c_long);
+
+impl Ruleset {
+    pub fn denying(access: u64) -> io::Result<Self> {
+        const SIGNALS: u64 = 2;
+        // SAFETY: with this flag it only returns the version.
+        let version = unsafe { syscall(LANDLOCK_CREATE_RULESET, 0_usize, 0_usize, 1_usize) };
+        if version < 3 {
+            return Err(io::Error::other("the engine's kernel lacks Landlock, version 3 or later (Linux 6.2)"));
+        }
+        let handled = [access, 0, if version >= 6 { SIGNALS } else { 0 }];
+        // SAFETY: the pointer and the size describe `handled`.
+        checked(unsafe { syscall(LANDLOCK_CREATE_RULESET, handled.as_ptr(), size_of_val(&handled), 0_usize) }).map(Self)
+    }
+
+    pub fn allow(&self, beneath: &File, access: u64) -> io::Result<()> {
+        let rule = [&access.to_ne_bytes()[..], &beneath.as_raw_fd().to_ne_bytes()].concat();
+        // SAFETY: `rule` is laid out as the packed struct that this kind of rule takes.
+        checked(unsafe { syscall(LANDLOCK_ADD_RULE, self.0, 1_usize, rule.as_ptr(), 0_usize) }).map(drop)
+    }
+
+    pub fn enforce(self) -> io::Result<()> {
+        switch_on(PR_SET_NO_NEW_PRIVS);
+        // SAFETY: it takes numbers only.
+        checked(unsafe { syscall(LANDLOCK_RESTRICT_SELF, self.0, 0_usize) }).map(drop)
+    }
+}
+
+fn checked(result: c_long) -> io::Result<c_long> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
 /// Waits until some of `fds` can be read or are closed, and returns those.
@@ -63,10 +123,24 @@ pub fn resume(child: u32) {
     kill(child as c_int, SIGCONT);
 }
 
-/// Returns once the guest is the only process left.
+/// Returns once nothing is left that the guest has started.
 pub fn kill_everything() {
-    kill(EVERY_PROCESS, SIGKILL);
-    while waitpid(EVERY_PROCESS, &mut 0, WALL) > 0 {}
+    loop {
+        let doomed = if is_init() { vec![EVERY_PROCESS] } else { children() };
+        doomed.into_iter().for_each(|pid| _ = kill(pid, SIGKILL));
+        if waitpid(EVERY_PROCESS, &mut 0, WALL) <= 0 {
+            return;
+        }
+    }
+}
+
+fn children() -> Vec<c_int> {
+    let ours = format!("\nPPid:\t{}\n", std::process::id());
+    let pids = fs::read_dir("/proc").into_iter().flatten().filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
+    pids.filter(|pid| {
+        fs::read(format!("/proc/{pid}/status")).is_ok_and(|it| String::from_utf8_lossy(&it).contains(&ours))
+    })
+    .collect()
 }
 
 /// Gives the command `report` as descriptor 3.

@@ -10,6 +10,7 @@
 //! - Rules, annotations and projects are applied to facts. Changing them reads no log.
 
 pub mod analysis;
+pub mod answer;
 pub mod catalog;
 mod dates;
 pub mod import;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use futures_util::future::join_all;
 use retro_benchmark::{Build, Forecast, forecast};
+use retro_containers::Engine;
 use retro_orchestrator::Plan;
 use retro_store::Digest;
 use serde::Serialize;
@@ -36,14 +37,21 @@ pub enum Prospect {
 
 struct Previewer<'a> {
     plan: &'a Plan,
+    engine: &'a Engine,
     means: &'a Means<'a>,
     shell: Arc<Shell>,
     slots: NonZeroUsize,
 }
 
 impl Batch {
-    pub async fn preview(&self, plan: &Plan, means: &Means<'_>, slots: NonZeroUsize) -> Result<Vec<StepPreview>> {
-        let previewer = Previewer { plan, means, shell: Shell::new(self, &means.host), slots };
+    pub async fn preview(
+        &self,
+        plan: &Plan,
+        engine: &Engine,
+        means: &Means<'_>,
+        slots: NonZeroUsize,
+    ) -> Result<Vec<StepPreview>> {
+        let previewer = Previewer { plan, engine, means, shell: Shell::new(self, &means.host), slots };
         // Of the commands that are cached.
         let fingerprints = Vec::from_iter(self.steps.iter().map(|_| SetOnce::<Option<Digest>>::new()));
         let preview = async |(step, fingerprint): (&Step, &SetOnce<_>)| {
@@ -69,7 +77,7 @@ impl Previewer<'_> {
         step: &Step,
         needs: Option<BTreeMap<String, Digest>>,
     ) -> (Prospect, Option<Digest>, Option<Forecast>) {
-        let (Self { plan, means, shell, slots }, is_known) = (self, needs.is_some());
+        let (Self { plan, engine, means, shell, slots }, is_known) = (self, needs.is_some());
         match (&step.action, needs) {
             (Action::Command(command), Some(needs)) => {
                 let peek = async {
@@ -86,10 +94,11 @@ impl Previewer<'_> {
                 let Ok(Work::Run(taskset, options, _)) = (means.resolve)(built_in) else {
                     return (Prospect::MayRun, None, None);
                 };
-                let forecast =
-                    Box::pin(async { forecast(plan, &taskset, &Build::active(&taskset)?, &options, *slots).await })
-                        .await
-                        .ok();
+                let forecast = Box::pin(async {
+                    forecast(plan, engine, &taskset, &Build::active(&taskset)?, &options, *slots).await
+                })
+                .await
+                .ok();
                 let prospect = match forecast.as_ref().map(|it| it.agents.iter().all(|agent| agent.to_run.is_empty())) {
                     Some(false) => Prospect::WouldRun,
                     Some(true) if is_known => Prospect::Cached,

@@ -14,7 +14,10 @@ use serde::Serialize;
 use walkdir::WalkDir;
 
 /// The kinds of jobs whose outputs were paid for.
-const PAID: [&str; 2] = [retro_benchmark::PAID_KIND, retro_reports::PAID_KIND];
+const PAID: [&str; 5] = {
+    let [attempt, definer, builder, auditor] = retro_benchmark::PAID_KINDS;
+    [attempt, definer, builder, auditor, retro_archive::answer::PAID_KIND]
+};
 
 /// The archive, as a clean-up sees it.
 #[derive(Serialize)]

@@ -20,7 +20,7 @@ pub enum Work {
     Sync(Host, Preferences),
     Select(Taskset, Box<SelectOptions>),
     Bundle { taskset: Taskset, trees: bool },
-    Build(Taskset, BuildOptions),
+    Build(Taskset, Box<BuildOptions>),
     Run(Taskset, RunOptions, Gate),
     Report { taskset: Taskset, eval: String, budgets: Budgets, file: Option<(String, Render)> },
 }

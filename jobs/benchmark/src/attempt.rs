@@ -8,8 +8,10 @@ use anyhow::Result;
 use jiff::Timestamp;
 use retro_agents::{Ending, Prices, Traffic, Usage, Work};
 use retro_store::{At, Digest};
+use retro_tasksets::authored::{FaultKind, Score};
 use retro_tasksets::{Grade, Tally, Task, count, some_of};
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::Taskset;
 use crate::evaluation::Entrant;
@@ -17,6 +19,7 @@ use crate::taskset::Record;
 
 pub(crate) const FILE: &str = "attempt.json";
 pub(crate) const TESTS_FILE: &str = "tests.json";
+pub(crate) const REPORT_FILE: &str = "score-report.json";
 pub(crate) const DIFF_FILE: &str = "diff.patch";
 pub(crate) const STDOUT_FILE: &str = "stdout.txt";
 pub(crate) const STDERR_FILE: &str = "stderr.txt";
@@ -38,7 +41,7 @@ pub struct Attempt {
     pub score: Option<f64>,
     pub passed: Option<bool>,
     pub pass_threshold: f64,
-    /// Why the score is 0.
+    /// Why it did not pass.
     pub fault: Option<String>,
     pub components: Vec<Component>,
     pub cli: Option<CliVersion>,
@@ -66,6 +69,10 @@ pub enum AttemptStatus {
     HarnessError,
     /// The agent's work is kept, but could not be scored.
     ScorerError,
+    ScorerTimeout,
+    JudgeUnavailable,
+    /// Too much of it was left without a value.
+    InvalidResult,
     ModelUnavailable,
     /// The provider ran a hosted tool, which may have fetched the answer.
     Contaminated,
@@ -80,12 +87,23 @@ pub struct CliVersion {
     pub version: String,
 }
 
-/// The share of one group of tests that passed.
+/// A scorer package's, or the share of one group of tests that passed.
 #[derive(Serialize, Deserialize)]
 pub struct Component {
     pub id: String,
     pub value: f64,
     pub gate_passed: bool,
+}
+
+impl From<FaultKind> for AttemptStatus {
+    fn from(kind: FaultKind) -> Self {
+        match kind {
+            FaultKind::ScorerError => Self::ScorerError,
+            FaultKind::ScorerTimeout => Self::ScorerTimeout,
+            FaultKind::JudgeUnavailable => Self::JudgeUnavailable,
+            FaultKind::InvalidResult => Self::InvalidResult,
+        }
+    }
 }
 
 impl Record for Attempt {
@@ -127,10 +145,10 @@ impl Attempt {
             agent_config_sha256: entrant.agent_config_sha256,
             base_bundle_sha256: task.assignment.base.tree.digest(),
             candidate_state_sha256: None,
-            scorer_package_sha256: task.scorer,
+            scorer_package_sha256: task.package_sha256(),
             score: None,
             passed: None,
-            pass_threshold: 1.0,
+            pass_threshold: task.pass_threshold(),
             fault: None,
             components: Vec::new(),
             cli: None,
@@ -177,6 +195,29 @@ impl Attempt {
                 format!("{cause}\nhint: switch that off at the provider, then --resample"),
             );
         }
+    }
+
+    pub(crate) fn scored(&mut self, score: &Score) {
+        (self.status, self.score, self.passed) = (AttemptStatus::Scored, Some(score.score_total), Some(score.passed));
+        (self.fault, self.score_report) = (score.shortfall(), Some(REPORT_FILE.into()));
+        let parts = score.components.iter().map(|part| &part.reading);
+        let known = parts.filter_map(|it| {
+            Some(Component { id: it.id.clone(), value: it.value?, gate_passed: it.gate_passed != Some(false) })
+        });
+        self.components = known.collect();
+    }
+
+    pub(crate) fn report(&self, score: &Score) -> Value {
+        let mut report = json!({
+            "schema_version": "retro-score-report-v1",
+            "task_id": self.task_id,
+            "attempt_id": self.attempt_id,
+            "status": self.status,
+            "valid": true,
+            "scorer_package_sha256": self.scorer_package_sha256,
+        });
+        json!(score).as_object().into_iter().flatten().for_each(|(key, value)| report[key] = value.clone());
+        report
     }
 
     pub(crate) fn graded(&mut self, grade: &Grade) {

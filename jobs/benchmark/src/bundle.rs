@@ -8,6 +8,7 @@ use retro_archive::{Archived, Key, Layout, Rollout};
 use retro_orchestrator::{Handle, Job, Plan, Spec, blocking};
 use retro_store::{Digest, Folder, Object, Store};
 use retro_tasksets::Verdict;
+use retro_tasksets::authored::Limits;
 use retro_tasksets::git::{self, Snapshot, Snapshots};
 use retro_tasksets::mining::Source;
 use serde::{Deserialize, Serialize};
@@ -21,7 +22,7 @@ use crate::{Selection, Taskset};
 pub(crate) struct Bundle {
     pub base: Snapshot,
     pub outcome: Snapshot,
-    patch: Digest,
+    pub patch: Digest,
 }
 
 /// `bundles.json`.
@@ -75,7 +76,7 @@ pub(crate) fn folder_of(source_id: &str) -> String {
 }
 
 /// A commit's is its message, as one turn.
-fn rollout(store: &Store, source: &Source) -> Result<Rollout> {
+pub(crate) fn rollout(store: &Store, source: &Source) -> Result<Rollout> {
     let (provenance, layout) = (&source.provenance.prompt_provenance, Layout(store.root()));
     if let Some((host, id)) =
         provenance.session_key.as_ref().and_then(|key| key.split_once('/')).filter(|_| source.is_from_session())
@@ -129,7 +130,7 @@ pub(crate) fn publish(taskset: &Taskset, source: &Source, bundle: &Bundle, lay_o
             "subdir": "",
             "environment_id": null,
         },
-        "task_limits": {"max_replay_tasks": 1, "adjacent_per_replay": 0},
+        "task_limits": Limits::MOST,
         "provenance": source.provenance,
         "outcome_labels": source.outcome_labels,
         "stored": bundle,

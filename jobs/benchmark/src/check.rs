@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use futures_util::future::try_join_all;
 use jiff::Timestamp;
+use retro_agents::Budget;
 use retro_containers::Engine;
-use retro_orchestrator::{Audience, Cost, Failure, Job, Plan, Spec};
-use retro_store::{Changes, Digest, Store};
+use retro_orchestrator::{Event, Failure, Plan};
+use retro_store::{Changes, Digest};
 use retro_tasksets::fairness::{Doubt, Flag, Mutant, mutants};
-use retro_tasksets::{Grade, Scorer, Task, some_of};
+use retro_tasksets::{Task, some_of};
 use serde::{Deserialize, Serialize};
 
+use crate::grading::{Entry, Grader};
 use crate::taskset::Record;
-use crate::{Build, IN_CONTAINER, Taskset};
+use crate::{Build, Supplies, Taskset};
 
 const FILE: &str = "checks.json";
 
@@ -77,69 +79,57 @@ impl Checked {
 }
 
 /// The oracle and the base run afresh each time. What an undone hunk does is cached.
-pub async fn check(plan: &Plan, engine: &Engine, taskset: &Taskset, build: &Build) -> Result<Checks> {
+pub async fn check(
+    plan: &Plan,
+    engine: &Engine,
+    taskset: &Taskset,
+    build: &Build,
+    supplies: &Supplies,
+) -> Result<Checks> {
     if plan.is_repairing() {
         build.repair(plan, taskset).await?;
     }
-    let checked_at = Timestamp::now();
+    build.recheck(taskset, &supplies.host)?;
+    let (checked_at, reporter) = (Timestamp::now(), plan.reporter("answer"));
+    let budget =
+        Budget::new(supplies.prices.clone(), Vec::new(), move |usd| reporter.report(Event::Spent { usd })).into();
+    let grader =
+        Grader { plan, grounds: &supplies.grounds(plan, engine).await?, host: &supplies.host, budget: &budget };
     let check = async |task: &Task| -> Result<_> {
-        let grade = |name: &str, changes, at| {
-            let name = format!("{}/{name}", task.task_id);
-            plan.add(Regrade { name, engine: engine.clone(), scorer: task.scorer, changes, at })
-        };
-        let controls = [("oracle", task.solution.clone()), ("noop", Changes::default())]
-            .map(|(name, it)| grade(name, it, Some(checked_at)));
-        let undone = mutants(plan.store(), task)?
-            .into_iter()
-            .map(|Mutant { hunk, changes }| (grade(&hunk, changes, None), hunk));
-        let (undone, mut errors) = (Vec::from_iter(undone), Vec::new());
-        let mut passes = |graded: Result<std::sync::Arc<Grade>, Failure>| match graded {
-            Ok(grade) => Ok(Some(grade.fault.is_none())),
-            Err(Failure::Error { cause, .. }) => Ok(None).inspect(|_| errors.push(cause.to_string())),
-            Err(stop) => Err(stop),
-        };
-        let [oracle, noop] =
-            [passes(controls[0].output().await)?, passes(controls[1].output().await)?].map(|it| it.map(f64::from));
-        let mut hunks = BTreeMap::new();
-        for (graded, hunk) in undone {
-            hunks.extend(passes(graded.output().await)?.map(|passes| (hunk, !passes)));
-        }
+        let controls = [("oracle".into(), task.solution.clone()), ("noop".into(), Changes::default())];
+        let undone = if task.authorship.is_none() { mutants(plan.store(), task)? } else { Vec::new() };
+        let trees = controls.map(|(name, it)| (name, it, Some(checked_at))).into_iter();
+        let trees = trees.chain(undone.into_iter().map(|Mutant { hunk, changes }| (hunk, changes, None)));
+        let mut tried = try_join_all(trees.map(|(name, changes, at)| passes(&grader, task, name, changes, at))).await?;
+        let errors = tried.iter().filter_map(|(_, passed)| passed.clone().err()).collect();
+        let hunks = tried.split_off(2).into_iter().filter_map(|(hunk, passed)| Some((hunk, !passed.ok()?))).collect();
+        let [oracle, noop] = [&tried[0], &tried[1]].map(|(_, passed)| passed.clone().ok().map(f64::from));
         Ok((task.task_id.clone(), Checked { scorer: task.scorer, checked_at, oracle, noop, hunks, errors }))
     };
     let checks = Checks { tasks: try_join_all(build.tasks.iter().map(check)).await?.into_iter().collect() };
     taskset.write(FILE, &checks).map(|()| checks)
 }
 
-struct Regrade {
+/// Returns `name` too. The inner error says why there is no score.
+async fn passes(
+    grader: &Grader<'_>,
+    task: &Task,
     name: String,
-    engine: Engine,
-    scorer: Digest,
     changes: Changes,
     at: Option<Timestamp>,
-}
-
-impl Job for Regrade {
-    type Output = Grade;
-    const KIND: &str = "regrade";
-    const VERSION: u32 = 1;
-
-    fn subject(&self) -> String {
-        self.name.clone()
-    }
-
-    fn describe(&self, spec: &mut Spec) {
-        spec.param("scorer", &self.scorer).param("changes", &self.changes).param("at", &self.at);
-    }
-
-    async fn run(&self, store: &Store) -> Result<Grade> {
-        Scorer::load(store, self.scorer)?.score(&self.engine, store, &self.changes).await
-    }
-
-    fn cost(&self) -> Cost {
-        IN_CONTAINER
-    }
-
-    fn audience(&self) -> Audience {
-        Audience::Team
-    }
+) -> Result<(String, Result<bool, String>)> {
+    let passed = if task.authorship.is_some() {
+        let (subject, is_private) = (format!("{}/{name}", task.task_id), task.is_private);
+        let score = grader
+            .score(Entry { name: subject, scorer: task.scorer, changes, draw: (0, at), is_private, is_case: false })
+            .await;
+        score.map(|score| score.map(|it| it.passed).map_err(|fault| fault.detail))
+    } else {
+        grader.test(task, &name, changes, at).output().await.map(|grade| Ok(grade.fault.is_none())).map_err(Into::into)
+    };
+    let passed = passed.or_else(|error| match error.downcast_ref() {
+        Some(Failure::Error { cause, .. }) => Ok(Err(cause.to_string())),
+        _ => Err(error),
+    });
+    Ok((name, passed?))
 }

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use retro_tasksets::authored::{Manifest, ScorerPackage};
 use retro_tasksets::fairness::Evidence;
 use retro_tasksets::mining::Rejected;
-use retro_tasksets::{Scorer, Task};
+use retro_tasksets::{Scorer, Task, TaskKind};
 use serde::Serialize;
 
 use crate::{Build, Checks, Taskset};
@@ -26,7 +27,11 @@ pub struct TaskOverview {
     pub outcome_sha: String,
     pub prompt: String,
     pub image: String,
-    pub runner: String,
+    pub kind: TaskKind,
+    /// `None` if agents built it.
+    pub runner: Option<String>,
+    /// `None` if they did not.
+    pub scorer: Option<Manifest>,
     /// With the flags of its latest check.
     #[serde(flatten)]
     pub evidence: Evidence,
@@ -39,9 +44,15 @@ pub struct TaskOverview {
 pub fn show(taskset: &Taskset, build: &Build) -> Result<Overview> {
     let checks = Checks::load(taskset)?;
     let overview = |task: Task| {
-        let Scorer { fail_to_pass, pass_to_pass, left_out, project, .. } = Scorer::load(&taskset.store, task.scorer)?;
+        let scorer = task.authorship.as_ref().map(|_| ScorerPackage::load(&taskset.store, task.scorer)).transpose()?;
+        let tests = scorer.is_none().then(|| Scorer::load(&taskset.store, task.scorer)).transpose()?;
+        let (runner, fail_to_pass, pass_to_pass, left_out) = tests
+            .map(|it| (Some(it.project.runner().into()), it.fail_to_pass, it.pass_to_pass, it.left_out))
+            .unwrap_or_default();
         Ok(TaskOverview {
-            runner: project.runner().into(),
+            kind: task.kind(),
+            runner,
+            scorer: scorer.map(|package| package.manifest),
             evidence: Evidence { flags: checks.flags(&task), ..task.evidence },
             task_id: task.task_id,
             source_id: task.source_id,

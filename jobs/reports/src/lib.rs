@@ -1,6 +1,5 @@
 //! Results as tables and documents. A table is built once, for the terminal, Markdown and HTML alike.
 
-mod answer;
 pub mod benchmark;
 pub mod extract;
 pub mod figures;
@@ -8,7 +7,6 @@ pub mod runs;
 pub mod serve;
 mod templates;
 
-pub use answer::PAID_KIND;
 use serde::Serialize;
 
 #[derive(Serialize)]

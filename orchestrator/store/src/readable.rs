@@ -37,8 +37,12 @@ impl Folder {
 
     /// A stored blob. One of the folder's own files must name its digest, or that of the job
     /// output it belongs to: a published blob is checked for its presence only.
-    pub fn blob(mut self, name: &str, digest: Digest) -> Self {
-        self.0.insert(name.to_owned(), Content::Stored(Entry::file(digest)));
+    pub fn blob(self, name: &str, digest: Digest) -> Self {
+        self.entry(name, Entry::file(digest))
+    }
+
+    pub fn entry(mut self, name: &str, entry: Entry) -> Self {
+        self.0.insert(name.to_owned(), Content::Stored(entry));
         self
     }
 

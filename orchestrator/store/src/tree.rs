@@ -26,7 +26,7 @@ impl Entry {
 }
 
 /// Files by relative path. No path lies below another, so laying a tree out never follows a link.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Tree(BTreeMap<String, Entry>);
 
 /// What turns one tree into another. `None` deletes a path.
@@ -73,6 +73,10 @@ impl TreeId {
 }
 
 impl Tree {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn get(&self, path: &str) -> Option<Entry> {
         self.0.get(path).copied()
     }
@@ -104,6 +108,19 @@ impl Tree {
             self.0.remove(&inside);
         }
         self.0.insert(path.to_owned(), entry);
+    }
+
+    /// What lies in `folder`, by paths relative to that.
+    pub fn inside(&self, folder: &str) -> Self {
+        Self(self.below(folder).map(|path| (path[folder.len() + 1..].to_owned(), self.0[path])).collect())
+    }
+
+    pub fn add_below(&mut self, folder: &str, tree: &Self) {
+        self.extend(tree.iter().map(|(path, entry)| (format!("{folder}/{path}"), entry)));
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = Object> {
+        self.0.values().map(|entry| Object::Blob(entry.digest))
     }
 
     pub fn filtered(&self, mut keep: impl FnMut(&str) -> bool) -> Self {
@@ -138,6 +155,12 @@ impl<S: AsRef<str>> FromIterator<(S, Entry)> for Tree {
         let mut tree = Self::default();
         tree.extend(files);
         tree
+    }
+}
+
+impl<'de> Deserialize<'de> for Tree {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        BTreeMap::<String, Entry>::deserialize(deserializer).map(Self::from_iter)
     }
 }
 

@@ -48,7 +48,10 @@ pub async fn run(global: &Global, RunBatch { file, dry_run, only, terms, continu
         Means { resolve: &|step| steps::resolve(global, &store, &account, step), host: settings::host(), continues };
     batch.check(&means)?.iter().for_each(|warning| output::note(format!("warning: {warning}")));
     if dry_run {
-        let steps = session.unnarrated().run(async |plan, _| batch.preview(plan, &means, settings.jobs).await).await?;
+        let steps = session
+            .unnarrated()
+            .run(async |plan, engine| batch.preview(plan, engine, &means, settings.jobs).await)
+            .await?;
         let preview = json!({"steps": steps, "spent_usd": account.spent(), "max_cost": batch.max_cost, "deadline": batch.deadline});
         return global.print(&preview, |_| views::preview(&batch, &steps, account.spent()));
     }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::{Arg, Args, Command, FromArgMatches, Subcommand};
 use retro_agents::Account;
 use retro_batch::{Batch, BuiltIn, Setting, Verb, Work, nearest};
-use retro_benchmark::{RunOptions, Selection, Taskset};
+use retro_benchmark::{BuildOptions, RunOptions, Selection, Taskset};
 use retro_store::Store;
 
 use crate::cli::{Evaluate, Format, Global, Stage};
@@ -38,22 +38,23 @@ pub fn resolve(global: &Global, store: &Store, account: &Arc<Account>, step: &Bu
             Work::Select(taskset, select_options(&here.settings, origins, commits, environment)?.into())
         }
         Stage::Bundle { trees, .. } => Work::Bundle { taskset, trees },
-        Stage::Build { environment, .. } => {
+        Stage::Build { environment, builders, ghostlab, .. } => {
             let (sources, chosen) =
                 Selection::load(&taskset).map(|it| (it.selected, it.environment)).unwrap_or_default();
             let mut repos = sources.iter().map(|source| &*source.repo_root);
             let environment = environment::options(environment, repos.clone())?.or(chosen);
             // The tasks of one repository follow its project's file.
             let project = repos.next().filter(|first| repos.all(|other| other == *first)).unwrap_or(Path::new("."));
-            Work::Build(
-                taskset,
-                Context::new(global, store.clone(), Settings::load(global, project)?).build_options(environment)?,
-            )
+            let options =
+                Context::new(global, store.clone(), Settings::load(global, project)?).build_options(environment)?;
+            let mut crew = here.crew(builders, ghostlab)?;
+            crew.iter_mut().for_each(|crew| crew.supplies.outer_account = Some(account.clone()));
+            Work::Build(taskset, BuildOptions { crew, ..options }.into())
         }
         Stage::Evaluate(Evaluate::Run(run)) => {
-            let options = here.run_options(&run.agents, run.gate.baseline.as_deref(), run.attempts)?;
-            let (budgets, outer_account) = (run.presentation.budgets(), Some(account.clone()));
-            Work::Run(taskset, RunOptions { budgets, outer_account, ..options }, run.gate.gate())
+            let mut options = here.run_options(&run.agents, run.gate.baseline.as_deref(), run.attempts)?;
+            options.supplies.outer_account = Some(account.clone());
+            Work::Run(taskset, RunOptions { budgets: run.presentation.budgets(), ..options }, run.gate.gate())
         }
         Stage::Evaluate(Evaluate::Report { eval, presentation, .. }) => {
             let format = |path: &str| presentation.format.unwrap_or_else(|| Format::of_file(path));

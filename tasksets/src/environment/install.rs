@@ -169,7 +169,8 @@ impl Install {
         }
         Ok(Ok(match self.action {
             Action::Resolve { .. } => {
-                let files = Tree::default().changes_to(&tree.with(&sandbox.collect(store, &[]).await?));
+                let files = Tree::default()
+                    .changes_to(&tree.with(&sandbox.collect(store, retro_containers::WORKSPACE, &[]).await?));
                 Layer { image: self.onto.image.clone(), files }
             }
             _ => Layer::bare(sandbox.into_image().await?),

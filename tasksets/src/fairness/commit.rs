@@ -15,7 +15,7 @@ use crate::syntax::{Parsed, descendants};
 use crate::{Scorer, Split};
 
 /// A larger file is data.
-const LARGEST_SEARCHED: usize = 1 << 20;
+pub const LARGEST_SEARCHED: usize = 1 << 20;
 
 pub struct Commit {
     pub sources: Vec<File>,

@@ -1,13 +1,17 @@
 //! The leakage lint: does a prompt share words with the lines that the solution adds?
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
+use anyhow::Result;
 use regex::{Captures, Regex};
+use retro_store::{Entry, Store, Tree};
 use unicode_normalization::UnicodeNormalization;
 
-use super::commit::{Commit, File};
+use super::commit::{Commit, File, LARGEST_SEARCHED};
 use super::prompt::tidied;
+use crate::mining::paths::is_source;
+use crate::syntax::Parsed;
 
 const RUN: usize = 8;
 const SHORTEST_LINE: usize = 5;
@@ -86,6 +90,43 @@ impl<'a> Lint<'a> {
             .to_owned()
         });
         (tidied(&kept), removed)
+    }
+}
+
+/// The same lint where there are no tests to go by. What the base or the user has said already is no leak.
+pub(crate) struct Borrowing {
+    added: HashSet<Vec<String>>,
+    /// Tokens, with a space on each side.
+    known: String,
+}
+
+impl Borrowing {
+    pub fn of(store: &Store, base: &Tree, outcome: &Tree, said: &str) -> Result<Self> {
+        let text = |entry: Option<Entry>| -> Result<_> {
+            let bytes =
+                entry.map(|entry| store.get(entry.digest)).transpose()?.filter(|it| it.len() <= LARGEST_SEARCHED);
+            Ok(bytes.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default())
+        };
+        let mut borrowing = Self { added: HashSet::new(), known: format!(" {} ", tokens(said).join(" ")) };
+        for (path, entry) in base.changes_to(outcome).0.into_iter().filter(|(path, _)| is_source(path)) {
+            let (before, after) = (text(base.get(&path))?, text(entry)?);
+            let old = HashSet::<_>::from_iter(before.lines().map(str::trim));
+            let code = Parsed::of(&path, after.clone()).map_or(after, |parsed| parsed.code());
+            for line in code.lines().filter(|line| !old.contains(line.trim())).map(tokens) {
+                let alone = line.windows(1).filter(|word| is_distinctive(&word[0], line.len()));
+                borrowing.added.extend(line.windows(line.len().clamp(SHORTEST_LINE, RUN)).chain(alone).map(Vec::from));
+            }
+        }
+        for (path, entry) in base.iter() {
+            borrowing.known += &format!("{} {} ", tokens(path).join(" "), tokens(&text(Some(entry))?).join(" "));
+        }
+        Ok(borrowing)
+    }
+
+    pub fn in_text(&self, text: &str) -> BTreeSet<String> {
+        let tokens = tokens(text);
+        let shared = (1..=RUN).flat_map(|length| tokens.windows(length)).filter(|run| self.added.contains(*run));
+        shared.map(|run| run.join(" ")).filter(|run| !self.known.contains(&format!(" {run} "))).collect()
     }
 }
 

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Scorer, Split, some_of};
 use commit::Commit;
+pub(crate) use leakage::Borrowing;
 pub use prompt::of_source as prompt_of;
 pub use strength::{Mutant, mutants};
 

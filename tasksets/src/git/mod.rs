@@ -18,7 +18,8 @@ use serde::{Deserialize, Serialize};
 pub use branches::Branches;
 pub use checkout::checkout;
 pub use history::{Commit, History};
-pub use patch::patch;
+pub(crate) use patch::apply;
+pub use patch::{patch, patch_of};
 pub use snapshot::{Snapshot, Snapshots};
 
 /// A repository as it stands now.

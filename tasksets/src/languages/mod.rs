@@ -35,6 +35,7 @@ pub(crate) const OTHER: Language = Language {
     warms_up: false,
     needs_tools: false,
     detect: |_, _| Ok(Needs::default()),
+    outline: |_| Ok(Outline::default()),
     mirror_variables: &[],
     mirror_files: &[],
 };
@@ -60,10 +61,25 @@ pub(crate) struct Language {
     pub needs_tools: bool,
     /// Takes the outcome and the base.
     pub detect: fn(Package, Package) -> Result<Needs>,
+    /// For a package in which no framework finds tests.
+    pub outline: fn(Package) -> Result<Outline>,
     /// Prefixes of the user's variables that name mirrors, in upper case.
     pub mirror_variables: &'static [&'static str],
     /// The user's files that do, each with its place in an install's home folder.
     pub mirror_files: &'static [(&'static str, &'static str)],
+}
+
+/// What a test runner would otherwise say of a package.
+#[derive(Default)]
+pub(crate) struct Outline {
+    pub modules: BTreeSet<String>,
+    pub env: BTreeMap<String, String>,
+}
+
+impl Outline {
+    fn of(module: Option<String>) -> Self {
+        Self { modules: module.into_iter().collect(), ..Self::default() }
+    }
 }
 
 /// What a commit's own files say that its tests need.

@@ -36,10 +36,15 @@ struct GoTest {
     tags: Vec<String>,
 }
 
+pub fn module_in(manifest: &str) -> Option<String> {
+    manifest
+        .lines()
+        .find_map(|line| Some(line.strip_prefix("module")?.split_whitespace().next()?.trim_matches('"').into()))
+}
+
 fn detect(package: Package) -> Result<Option<Runner>> {
     let Some(manifest) = package.own("go.mod")? else { return Ok(None) };
-    let module = manifest.lines().find_map(|line| line.strip_prefix("module")?.split_whitespace().next());
-    let mut runner = GoTest { module: module.unwrap_or_default().trim_matches('"').into(), ..GoTest::default() };
+    let mut runner = GoTest { module: module_in(&manifest).unwrap_or_default(), ..GoTest::default() };
     let is_ours = |path: &&str| {
         let module = folders_above(path).find(|folder| package.tree.contains(&format!("{folder}go.mod")));
         let is_ignored = |part: &str| part.starts_with(['.', '_']) || ["testdata", "vendor"].contains(&part);

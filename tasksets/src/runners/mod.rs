@@ -131,6 +131,6 @@ fn options_among(words: &[String], with_value: &[&str], flags: &[&str]) -> Vec<S
     words.iter().enumerate().filter(is_kept).map(|(_, word)| word.clone()).collect()
 }
 
-fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn quoted<'a>(words: impl IntoIterator<Item = &'a str>) -> String {
     shlex::Quoter::new().allow_nul(true).join(words).unwrap_or_default()
 }

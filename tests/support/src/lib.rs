@@ -1,6 +1,7 @@
 //! What the suites and benchmarks share.
 
 mod batch;
+mod crew;
 mod engine;
 mod model;
 mod registry;
@@ -9,6 +10,7 @@ mod wires;
 mod world;
 
 pub use batch::*;
+pub use crew::CREW;
 pub use engine::FakeEngine;
 pub use model::{KEY, Model, Reply, Request, Tokens};
 pub use registry::Registry;

@@ -17,6 +17,8 @@ use crate::Model;
 pub static IMAGE: LazyLock<String> = LazyLock::new(|| script("image.sh", &[]));
 /// The folder of the real agent CLIs.
 pub static CLIS: LazyLock<String> = LazyLock::new(|| script("clis.sh", &[]));
+/// The folder of Ghostlab, and of the stand-in for OpenShell.
+pub static GHOSTLAB: LazyLock<String> = LazyLock::new(|| script("ghostlab.sh", &[]));
 pub static ENDPOINT: LazyLock<String> =
     LazyLock::new(|| docker(&["context", "inspect", "--format", "{{.Endpoints.docker.Host}}"]));
 pub static RETRO: LazyLock<PathBuf> =
@@ -134,7 +136,12 @@ impl World {
     }
 
     pub fn install_clis(&self) {
-        self.set("PATH", format!("{}:{}", *CLIS, std::env::var("PATH").unwrap()));
+        self.install(&CLIS);
+    }
+
+    pub fn install(&self, folder: &str) {
+        let path = self.variables.borrow().get("PATH").cloned().unwrap_or_else(|| std::env::var("PATH").unwrap());
+        self.set("PATH", format!("{folder}:{path}"));
     }
 
     /// `line` is split at spaces.

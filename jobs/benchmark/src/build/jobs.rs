@@ -8,7 +8,7 @@ use retro_orchestrator::{Audience, Cost, Job, Spec, blocking};
 use retro_store::{Digest, Object, Store, TreeId};
 use retro_tasksets::environment::{Commands, Declared, Environment, Probe};
 use retro_tasksets::fairness::{self, Review};
-use retro_tasksets::{Needs, Scorer, Split, Verdict, validate};
+use retro_tasksets::{Needs, Scorer, Split, Verdict, check_fitness, validate};
 
 use crate::{IN_CONTAINER, audience};
 
@@ -17,6 +17,7 @@ pub struct Divide {
     pub source_id: String,
     pub trees: [TreeId; 2],
     pub commands: Commands,
+    pub needs_tests: bool,
 }
 
 impl Job for Divide {
@@ -25,7 +26,7 @@ impl Job for Divide {
     const VERSION: u32 = 1;
 
     fn subject(&self) -> String {
-        variant(&self.source_id, &self.commands)
+        variant(&self.source_id, &self.commands) + if self.needs_tests { "" } else { "/whole" }
     }
 
     fn series(&self) -> Option<String> {
@@ -34,11 +35,18 @@ impl Job for Divide {
 
     fn describe(&self, spec: &mut Spec) {
         spec.param("trees", &self.trees).param("commands", &self.commands);
+        if !self.needs_tests {
+            spec.param("whole", &true);
+        }
     }
 
     async fn run(&self, store: &Store) -> Result<Self::Output> {
-        let (Self { trees: [base, outcome], commands, .. }, store) = (self.clone(), store.clone());
-        blocking(move || Split::of(&store, base, outcome, &commands)).await
+        let (Self { trees: [base, outcome], commands, needs_tests, .. }, store) = (self.clone(), store.clone());
+        blocking(move || match needs_tests {
+            true => Split::of(&store, base, outcome, &commands),
+            false => Split::whole(&store, base, outcome, &commands).map(Ok),
+        })
+        .await
     }
 }
 
@@ -174,6 +182,35 @@ impl Job for Validate {
 
     fn objects(scorer: &Self::Output) -> Vec<Object> {
         scorer.iter().copied().map(Object::Blob).collect()
+    }
+}
+
+/// Takes the place of [`Validate`] where agents are to write the scorer.
+pub struct CheckFitness(pub Validate);
+
+impl Job for CheckFitness {
+    type Output = Verdict<()>;
+    const KIND: &str = "fitness";
+    const VERSION: u32 = 1;
+
+    fn subject(&self) -> String {
+        self.0.subject()
+    }
+
+    fn describe(&self, spec: &mut Spec) {
+        self.0.describe(spec);
+    }
+
+    async fn run(&self, store: &Store) -> Result<Self::Output> {
+        check_fitness(&self.0.engine, store, &self.0.split, &self.0.environment).await
+    }
+
+    fn cost(&self) -> Cost {
+        IN_CONTAINER
+    }
+
+    fn audience(&self) -> Audience {
+        self.0.audience()
     }
 }
 

@@ -10,9 +10,9 @@ use retro_store::Digest;
 use retro_tasksets::environment::{Action, Commands, Config, Environment, Install, Layer, Probe, ProjectImage};
 use retro_tasksets::fairness::prompt_of;
 use retro_tasksets::mining::{Source, is_test};
-use retro_tasksets::{Code, Needs, Pinning, Rejection, Split, Verdict};
+use retro_tasksets::{Assignment, Code, Needs, Pinning, Rejection, Split, Verdict};
 
-use super::jobs::{Declare, Detect, Divide, Search, Validate};
+use super::jobs::{CheckFitness, Declare, Detect, Divide, Search, Validate};
 use super::layers::{Launch, Make, Work, made};
 use super::trial::Dependencies::{AsItStands, Newest, OfTheirDay};
 use super::trial::{Origin, Trial, verdict};
@@ -23,14 +23,17 @@ use crate::bundle::Bundle;
 pub struct Proven {
     pub split: Arc<Split>,
     pub environment: Environment,
-    pub scorer: Digest,
-    pub excludes: Vec<String>,
+    /// `None` unless the ladder `needs_tests`.
+    pub scorer: Option<Digest>,
+    pub by_products: Vec<String>,
 }
 
 pub struct Ladder<'a> {
     pub builder: &'a Builder<'a>,
     pub source: &'a Source,
     pub bundle: &'a Bundle,
+    /// Whether the work's own tests must decide the task.
+    pub needs_tests: bool,
     pub trials: Vec<Trial>,
     /// Why the commit has no hidden tests or no solution.
     pub unsplit: Option<Rejection>,
@@ -47,6 +50,18 @@ struct Rung {
 
 /// `None` if the next rung is to be tried.
 type Climb = Result<Option<Proven>, Stop>;
+
+impl Proven {
+    pub fn assignment(&self, prompt: &str, bundle: &Bundle) -> Assignment {
+        Assignment {
+            prompt: prompt.into(),
+            base: bundle.base.clone(),
+            blueprint: self.environment.for_agent(),
+            env: self.split.env.clone(),
+            by_products: self.by_products.clone(),
+        }
+    }
+}
 
 impl Ladder<'_> {
     pub async fn climb(&mut self) -> Result<Proven, Stop> {
@@ -110,6 +125,7 @@ impl Ladder<'_> {
             let mut proven = self.on_rung(&rung, config, &commands).await?;
             // The project looks as if it used a known runner, but its own command may know better.
             if proven.is_none()
+                && self.needs_tests
                 && commands.junit.is_none()
                 && !config.test.is_empty()
                 && rung.origin != Origin::CiDerived
@@ -127,7 +143,14 @@ impl Ladder<'_> {
     async fn on_rung(&mut self, rung: &Rung, config: &Config, commands: &Commands) -> Climb {
         let (plan, source_id) = (self.builder.plan, self.source.id().to_owned());
         let trees = [self.bundle.base.tree, self.bundle.outcome.tree];
-        let split = match &*plan.run(Divide { source_id: source_id.clone(), trees, commands: commands.clone() }).await?
+        let split = match &*plan
+            .run(Divide {
+                source_id: source_id.clone(),
+                trees,
+                commands: commands.clone(),
+                needs_tests: self.needs_tests,
+            })
+            .await?
         {
             Ok(split) => Arc::new(split.clone()),
             // A later rung may bring a command that finds tests where this one finds none.
@@ -136,14 +159,16 @@ impl Ladder<'_> {
                 return Ok(None);
             }
         };
-        prompt_of(self.source)?;
+        self.needs_tests.then(|| prompt_of(self.source)).transpose()?;
         let needs = match config.detect_dependencies {
             true => plan.run(Detect { source_id, split: split.clone() }).await?,
             false => Arc::default(),
         };
         for dependencies in [AsItStands, OfTheirDay, Newest] {
             let mut trial = Trial::new(rung.origin, dependencies);
-            if !self.is_worth_trying(&trial, &needs, config) {
+            // With no tests to fail, nothing would show that dependencies are missing.
+            let is_blind = !self.needs_tests && split.project.framework.is_none() && needs.pinning != Pinning::Nothing;
+            if !self.is_worth_trying(&trial, &needs, config) || is_blind && dependencies == AsItStands {
                 continue;
             }
             let package = Some(&*split.project.folder).filter(|it| !it.is_empty()).unwrap_or("the root");
@@ -176,7 +201,8 @@ impl Ladder<'_> {
         let [base, outcome] =
             [&self.bundle.base, &self.bundle.outcome].map(|it| it.tree.load(self.builder.plan.store()));
         let changes = base.ok().zip(outcome.ok()).map(|(base, outcome)| base.changes_to(&outcome));
-        !self.trials.is_empty()
+        !self.needs_tests
+            || !self.trials.is_empty()
             || changes.is_none_or(|it| it.paths().any(|path| is_test(path) || path.ends_with(".rs")))
     }
 
@@ -222,17 +248,19 @@ impl Ladder<'_> {
         let probe = Probe::new(&split.project, config, image, options.limits);
         let environment = Verdict::clone(&*plan.run(Search { engine: engine.clone(), probe }).await?)?;
         let (engine, source_id) = (engine.clone(), self.source.id().into());
-        let scorer = plan
-            .run(Validate {
-                engine,
-                source_id,
-                is_private: self.source.is_from_session(),
-                split: split.clone(),
-                environment: environment.clone(),
-            })
-            .await?;
-        let excludes = config.workspace_excludes.iter().map(|name| name.trim_matches('/').to_owned()).collect();
-        Ok(Proven { split: split.clone(), environment, scorer: Verdict::clone(&scorer)?, excludes })
+        let (is_private, split) = (self.source.is_from_session(), split.clone());
+        let job = Validate { engine, source_id, is_private, split: split.clone(), environment: environment.clone() };
+        let scorer = match self.needs_tests {
+            true => Some(Verdict::clone(&*plan.run(job).await?)?),
+            false => Verdict::clone(&*plan.run(CheckFitness(job)).await?).map(|()| None)?,
+        };
+        let excludes = config.workspace_excludes.iter().map(|name| name.trim_matches('/').to_owned());
+        Ok(Proven {
+            by_products: split.by_products.iter().cloned().chain(excludes).collect(),
+            split,
+            environment,
+            scorer,
+        })
     }
 
     async fn install(&self, trial: &mut Trial, language: &str, image: Image, needs: &Needs) -> Result<Image, Stop> {

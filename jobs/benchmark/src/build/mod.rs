@@ -1,5 +1,6 @@
 //! `taskset build`: takes every selected source to a task or a rejection.
 
+mod authoring;
 mod jobs;
 mod ladder;
 mod layers;
@@ -13,20 +14,24 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
-use futures_util::future::try_join_all;
+use futures_util::future::{OptionFuture, try_join_all};
+use retro_agents::Host;
 use retro_containers::{AllowedHost, Engine, Image, Limits, Network};
 use retro_orchestrator::{Failure, Handle, Plan};
 use retro_store::{Digest, Store, read_json};
 use retro_tasksets::environment::{Access, Mirrors};
 use retro_tasksets::fairness::prompt_of;
 use retro_tasksets::mining::{Rejected, Source};
-use retro_tasksets::{Assignment, Code, Rejection, Task, Verdict};
+use retro_tasksets::{Code, Rejection, Task, TaskKind, Verdict};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use crate::bundle::{self, Bundle, Bundles, Listed};
 use crate::taskset::{Record, names_in};
 use crate::{Selection, Taskset, image, vault};
+pub(crate) use authoring::PAID_KINDS;
+use authoring::Studio;
+pub use authoring::{Crew, TaskLimits};
 use jobs::WritePrompt;
 use ladder::{Ladder, Proven};
 use trial::Origin;
@@ -42,6 +47,8 @@ pub struct BuildOptions {
     pub upstream: [String; 3],
     pub limits: Limits,
     pub keep_images: bool,
+    /// With none, every task is built by execution.
+    pub crew: Option<Crew>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -112,6 +119,14 @@ impl Build {
         self.rejections.iter().filter(|it| it.why.code == Code::HarnessError)
     }
 
+    /// Whether the published files of the tasks that agents built are as they were, and their judges can be reached.
+    pub(crate) fn recheck(&self, taskset: &Taskset, host: &Host) -> Result<()> {
+        self.tasks
+            .iter()
+            .filter(|task| task.authorship.is_some())
+            .try_for_each(|task| task_folder::recheck(taskset, task, host))
+    }
+
     /// Puts back the stored objects of the tasks, as far as their repositories are still there.
     pub(crate) async fn repair(&self, plan: &Plan, taskset: &Taskset) -> Result<()> {
         let mut sources: Vec<Source> = Vec::new();
@@ -141,14 +156,19 @@ pub async fn build(
         network_name: options.environment.network_name.clone(),
     });
     let (images, made_images, bundles, trials) = Default::default();
-    let builder = Builder { plan, engine, taskset, options, access, images, made_images, bundles, trials };
+    let studio = OptionFuture::from(options.crew.as_ref().map(|crew| Studio::open(plan, engine, taskset, crew)))
+        .await
+        .transpose()?;
+    let builder = Builder { plan, engine, taskset, options, studio, access, images, made_images, bundles, trials };
     let pending = sources.iter().zip(bundle::add_jobs(plan, &sources)).map(|(it, bundle)| builder.judge(it, bundle));
 
     let (mut tasks, mut rejections) = (Vec::new(), selection.rejections.clone());
-    for (source, verdict) in sources.iter().zip(try_join_all(pending).await?) {
-        match verdict {
-            Ok(task) => tasks.push(task),
-            Err(why) => rejections.push(source.rejected(why)),
+    for (source, verdicts) in sources.iter().zip(try_join_all(pending).await?) {
+        for verdict in verdicts {
+            match verdict {
+                Ok(task) => tasks.push(task),
+                Err(why) => rejections.push(source.rejected(why)),
+            }
         }
     }
     let mut bundles = builder.bundles.take();
@@ -180,6 +200,7 @@ struct Builder<'a> {
     engine: &'a Engine,
     taskset: &'a Taskset,
     options: &'a BuildOptions,
+    studio: Option<Studio<'a>>,
     access: Arc<Access>,
     /// By name. Each is pinned for the first source that needs it, so a repository with no tests needs no engine.
     images: RefCell<HashMap<String, Rc<OnceCell<Image>>>>,
@@ -222,54 +243,68 @@ impl From<anyhow::Error> for Stop {
     }
 }
 
-impl Builder<'_> {
-    async fn judge(&self, source: &Source, bundle: Handle<Verdict<Bundle>>) -> Result<Verdict<Task>> {
-        match self.task(source, bundle).await {
-            Ok(task) => task_folder::publish(self.taskset, &task).map(|()| Ok(task)),
-            Err(Stop::Rejected(why)) => Ok(Err(why)),
-            Err(Stop::Fatal(error)) => Err(error),
+impl Stop {
+    fn into_verdict<T>(self) -> Result<Verdict<T>> {
+        match self {
+            Self::Rejected(why) => Ok(Err(why)),
+            Self::Fatal(error) => Err(error),
         }
     }
+}
 
-    async fn task(&self, source: &Source, bundle: Handle<Verdict<Bundle>>) -> Result<Task, Stop> {
-        let (bundle, source_id) = (bundle.output().await?, source.id().to_owned());
+impl Builder<'_> {
+    async fn judge(&self, source: &Source, bundle: Handle<Verdict<Bundle>>) -> Result<Vec<Verdict<Task>>> {
+        let verdicts = self.tasks(source, bundle).await.or_else(|stop| stop.into_verdict().map(|it| vec![it]))?;
+        verdicts.iter().flatten().try_for_each(|task| task_folder::publish(self.taskset, task))?;
+        Ok(verdicts)
+    }
+
+    /// Agents get the work that comes from a conversation, and that which its own tests or message cannot make a task.
+    async fn tasks(&self, source: &Source, bundle: Handle<Verdict<Bundle>>) -> Result<Vec<Verdict<Task>>, Stop> {
+        const MENDABLE: [Code; 3] = [Code::NoTestChange, Code::NoStableGoal, Code::BaseAlreadyPasses];
+        let bundle = bundle.output().await?;
         let bundle = Result::as_ref(&bundle)?;
         self.bundles.borrow_mut().push(bundle::publish(self.taskset, source, bundle, false)?);
-        let mut ladder = Ladder { builder: self, source, bundle, trials: Vec::new(), unsplit: None };
+        let Some(studio) = &self.studio else { return Ok(vec![Ok(self.by_execution(source, bundle).await?)]) };
+        if !source.is_from_session() {
+            match self.by_execution(source, bundle).await {
+                Err(Stop::Rejected(why)) if MENDABLE.contains(&why.code) => {}
+                task => return Ok(vec![Ok(task?)]),
+            }
+        }
+        studio.author(source, bundle, &self.climb(source, bundle, false).await?).await
+    }
+
+    async fn climb(&self, source: &Source, bundle: &Bundle, needs_tests: bool) -> Result<Proven, Stop> {
+        let mut ladder = Ladder { builder: self, source, bundle, needs_tests, trials: Vec::new(), unsplit: None };
         let proven = ladder.climb().await;
         if !ladder.trials.is_empty() {
-            self.trials.borrow_mut().sources.insert(source_id.clone(), ladder.trials);
+            self.trials.borrow_mut().sources.insert(source.id().into(), ladder.trials);
         }
-        let Proven { split, environment, scorer, excludes } = proven?;
+        proven
+    }
 
-        let (message, is_private) = (prompt_of(source)?, source.is_from_session());
+    async fn by_execution(&self, source: &Source, bundle: &Bundle) -> Result<Task, Stop> {
+        let proven = self.climb(source, bundle, true).await?;
+        let (source_id, scorer) =
+            (source.id().to_owned(), proven.scorer.ok_or_else(|| anyhow!("a task has no tests"))?);
+        let (message, is_private, split) = (prompt_of(source)?, source.is_from_session(), proven.split.clone());
         let review = self
             .plan
-            .run(WritePrompt {
-                source_id: source_id.clone(),
-                split: split.clone(),
-                scorer,
-                message,
-                is_verbatim: is_private,
-            })
+            .run(WritePrompt { source_id: source_id.clone(), split, scorer, message, is_verbatim: is_private })
             .await?;
-        let assignment = Assignment {
-            prompt: review.prompt.clone(),
-            base: bundle.base.clone(),
-            blueprint: environment.for_agent(),
-            env: split.env.clone(),
-            by_products: [split.by_products.clone(), excludes].concat(),
-        };
+        let assignment = proven.assignment(&review.prompt, bundle);
         Ok(Task {
-            task_id: assignment.task_id(&source_id),
+            task_id: assignment.task_id(&source_id, TaskKind::Replay),
             scorer,
             source_id,
             repo_id: source.repo_id.clone(),
             assignment,
             outcome_sha: source.outcome.sha.clone(),
-            solution: split.solution.clone(),
+            solution: proven.split.solution.clone(),
             evidence: review.evidence.clone(),
             is_private,
+            authorship: None,
         })
     }
 

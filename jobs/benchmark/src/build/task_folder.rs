@@ -1,65 +1,94 @@
 //! A task's readable folder: what an agent may know in `public/`, and the rest in `private/`.
 
-use std::collections::BTreeMap;
 use std::fs;
 
-use anyhow::Result;
-use retro_store::{Digest, Folder};
-use retro_tasksets::{Task, WALL_TIME};
-use serde_json::json;
+use anyhow::{Context, Result, bail};
+use retro_agents::Host;
+use retro_agents::llm::Llm;
+use retro_store::{At, Digest, Entry, Folder, Store, Tree};
+use retro_tasksets::Task;
+use retro_tasksets::authored::{ScorerPackage, stored, stored_json};
+use serde_json::{Value, json};
+use walkdir::WalkDir;
 
 use crate::Taskset;
 
-const SCORER: &str = "private/scorer/scorer.json";
-
 pub fn publish(taskset: &Taskset, task: &Task) -> Result<()> {
-    let assignment = &task.assignment;
-    let environment = json!({
-        "image": assignment.blueprint.image.id,
-        "platform": assignment.blueprint.image.platform,
-        "setup_command": assignment.blueprint.setup,
-        "network": "disabled",
-        "limits": assignment.blueprint.limits,
-        "env": BTreeMap::from_iter(assignment.blueprint.env.iter().chain(&assignment.env)),
-    });
-    let public = json!({
-        "schema_version": "retro-benchmark-task-v1",
-        "task_id": task.task_id,
-        "kind": "replay",
-        "prompt": assignment.prompt,
-        "repository": {
-            "repo_id": task.repo_id,
-            "base_sha": assignment.base.sha,
-            "base_tree": assignment.base.git_tree,
-            "subdir": "",
-        },
-        "environment": environment,
-        "limits": {"wall_time_seconds": WALL_TIME.as_secs()},
-        "scoring": {"score_range": [0, 1], "pass_threshold": 1.0},
-    });
-    let provenance = json!({
+    let files = files(&taskset.store, task)?;
+    if difference(taskset, task, &files).is_some() {
+        let path = taskset.path(&folder_of(task));
+        path.exists().then(|| fs::remove_dir_all(&path)).transpose().at(&path)?;
+    }
+    taskset.publish(
+        &folder_of(task),
+        files.iter().fold(Folder::default(), |folder, (path, entry)| folder.entry(path, entry)),
+    )
+}
+
+pub fn recheck(taskset: &Taskset, task: &Task, host: &Host) -> Result<()> {
+    if let Some(file) = difference(taskset, task, &files(&taskset.store, task)?) {
+        bail!(
+            "{} is not as it was published\nhint: run the same `taskset build` again, which restores it at no cost",
+            taskset.path(&folder_of(task)).join(file).display()
+        );
+    }
+    let judge = ScorerPackage::load(&taskset.store, task.scorer)?.model.map(|model| Llm::named(host, &model));
+    judge.transpose().map(drop).with_context(|| format!("cannot reach the judge of the task {}", task.task_id))
+}
+
+/// Mends the stored scorer from its readable copy, as far as that is whole.
+pub fn restore_scorer(taskset: &Taskset, task: &Task) -> Result<()> {
+    published(taskset, task).try_for_each(|(_, content)| Ok(taskset.store.put(&content).map(drop)?))
+}
+
+fn folder_of(task: &Task) -> String {
+    format!("tasks/{}", task.task_id)
+}
+
+fn files(store: &Store, task: &Task) -> Result<Tree> {
+    let (public, mut files) = (task.record(), Tree::default());
+    let mut provenance = json!({
         "schema_version": "retro-task-provenance-v1",
         "source_id": task.source_id,
         "outcome_sha": task.outcome_sha,
-        "scorer_package_sha256": task.scorer,
+        "scorer_package_sha256": task.package_sha256(),
         "fairness": task.evidence,
-        "base_bundle_sha256": assignment.base.tree,
+        "base_bundle_sha256": task.assignment.base.tree,
         "public_task_sha256": Digest::of_json(&public),
     });
-    let folder = Folder::default()
-        .json("public/task.json", &public)
-        .json("public/environment.json", &environment)
-        .text("public/prompt.txt", format!("{}\n", assignment.prompt))
-        .json("private/provenance.json", &provenance)
-        .blob(SCORER, task.scorer);
-    taskset.publish(&format!("tasks/{}", task.task_id), folder)
+    match &task.authorship {
+        None => files.insert("private/scorer/scorer.json", Entry::file(task.scorer)),
+        Some(authorship) => {
+            provenance["task_definition"] = store.get_json::<Value>(authorship.definition)?;
+            provenance["audit"] = store.get_json::<Value>(authorship.audit)?;
+            files.add_below("private/scorer", &ScorerPackage::load(store, task.scorer)?.files);
+            files.insert("private/scorer-record.json", Entry::file(task.scorer));
+            files.insert("private/scorer-validation.json", Entry::file(authorship.validation));
+        }
+    }
+    files.extend([
+        ("public/task.json", stored_json(store, &public)?),
+        ("public/environment.json", stored_json(store, &public["environment"])?),
+        ("public/prompt.txt", stored(store, format!("{}\n", task.assignment.prompt))?),
+        ("private/provenance.json", stored_json(store, &provenance)?),
+    ]);
+    Ok(files)
 }
 
-/// Mends the stored scorer from its readable copy, if that is whole.
-pub fn restore_scorer(taskset: &Taskset, task: &Task) -> Result<()> {
-    let copy = fs::read(taskset.path(&format!("tasks/{}/{SCORER}", task.task_id)));
-    if let Some(whole) = copy.ok().filter(|bytes| Digest::of(bytes) == task.scorer) {
-        taskset.store.put(&whole)?;
-    }
-    Ok(())
+/// A file that is missing, changed or new.
+fn difference(taskset: &Taskset, task: &Task, files: &Tree) -> Option<String> {
+    let digests = published(taskset, task).map(|(path, content)| (path, Entry::file(Digest::of(content))));
+    let expected = Tree::from_iter(files.iter().map(|(path, entry)| (path, Entry::file(entry.digest))));
+    expected.changes_to(&digests.collect()).paths().next().map(Into::into)
+}
+
+/// Less what a file manager or Python leaves behind.
+fn published(taskset: &Taskset, task: &Task) -> impl Iterator<Item = (String, Vec<u8>)> {
+    let folder = taskset.path(&folder_of(task));
+    let entries = WalkDir::new(&folder)
+        .into_iter()
+        .filter_entry(|it| ![".DS_Store", "__pycache__"].iter().any(|name| it.file_name() == *name));
+    entries
+        .flatten()
+        .filter_map(move |it| Some((it.path().strip_prefix(&folder).ok()?.to_str()?.into(), fs::read(it.path()).ok()?)))
 }

@@ -2,45 +2,50 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 use retro_agents::Agent;
 use retro_orchestrator::Plan;
-use retro_store::Digest;
 
 use super::RunOptions;
 use super::session::RunAgent;
-use super::toolbox::Tools;
 use crate::evaluation::{Entrant, Evaluation, Sample};
+use crate::launching::{Grounds, Hired};
 use crate::{Build, Taskset};
 
 pub struct Contestant {
     pub entrant: Entrant,
-    pub agent: Agent,
-    pub tools: Option<Tools>,
+    pub hired: Hired,
 }
 
 impl Contestant {
-    pub async fn all(plan: &Plan, taskset: &Taskset, build: &Build, options: &RunOptions) -> Result<Vec<Arc<Self>>> {
+    pub async fn all(
+        plan: &Plan,
+        grounds: &Grounds,
+        taskset: &Taskset,
+        build: &Build,
+        options: &RunOptions,
+    ) -> Result<Vec<Arc<Self>>> {
         let (name, lineup) = (taskset.name(), &options.lineup);
         ensure!(
             !build.tasks.is_empty(),
             "the taskset {name} has no tasks\nhint: `retro benchmark taskset show --name {name}` says why"
         );
         let earlier = Evaluation::all(taskset)?;
+        let images = Vec::from_iter(build.tasks.iter().map(|task| &task.assignment.blueprint.image));
         let pin = async |(named_as, agent): &(String, Agent)| {
-            let tools = Tools::pin(plan, agent, build, &options.host).await.with_context(|| cannot_run(agent))?;
-            let cap = agent.access().and(lineup.terms.max_attempt_cost);
-            let config = Digest::of_json(&(&agent.kind, tools.as_ref().map(|tools| tools.digest), cap));
+            let hired =
+                Hired::pin(plan, grounds, agent, &images, lineup.terms.max_attempt_cost, &options.supplies.host)
+                    .await?;
             let entrant = Entrant {
                 agent_id: agent.id.clone(),
                 named_as: named_as.clone(),
-                agent_config_sha256: config,
+                agent_config_sha256: hired.config,
                 terms: lineup.terms,
                 seeds: lineup.seeds.clone(),
-                sample: Sample::of(config, &earlier, options.resample),
+                sample: Sample::of(hired.config, &earlier, options.resample),
             };
-            Ok(Arc::new(Self { entrant, agent: agent.clone(), tools }))
+            Ok(Arc::new(Self { entrant, hired }))
         };
         try_join_all(lineup.agents.iter().map(pin)).await
     }
@@ -62,8 +67,4 @@ impl Contestant {
         }
         attempts
     }
-}
-
-pub fn cannot_run(agent: &Agent) -> String {
-    format!("cannot run the agent {}", agent.id)
 }

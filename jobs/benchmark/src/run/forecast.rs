@@ -4,14 +4,16 @@ use std::num::NonZeroUsize;
 
 use anyhow::Result;
 use retro_agents::{Account, Prices, Usage};
+use retro_containers::Engine;
 use retro_orchestrator::Plan;
 use retro_tasksets::statistics::mean;
 use serde::Serialize;
 
+use super::RunOptions;
 use super::contestant::Contestant;
 use super::session::RunAgent;
-use super::{RunOptions, governor};
 use crate::evaluation::Evaluation;
+use crate::launching::Governor;
 use crate::{Attempt, Build, Taskset};
 
 /// These guess at an attempt of an agent that has made none.
@@ -61,35 +63,40 @@ pub enum Basis {
 
 pub async fn forecast(
     plan: &Plan,
+    engine: &Engine,
     taskset: &Taskset,
     build: &Build,
     options: &RunOptions,
     slots: NonZeroUsize,
 ) -> Result<Forecast> {
-    let contestants = Contestant::all(plan, taskset, build, options).await?;
+    let contestants =
+        Contestant::all(plan, &options.supplies.grounds(plan, engine).await?, taskset, build, options).await?;
     let evaluation = Evaluation::next(taskset, build, &Vec::from_iter(contestants.iter().map(|it| &it.entrant)))?;
     let mut agents = Vec::new();
     for contestant in &contestants {
         let attempts = Contestant::attempts(std::slice::from_ref(contestant), build, options);
         let (mut cached, mut to_run) = (Vec::new(), Vec::new());
         for job @ RunAgent { task, seed, .. } in &attempts {
-            let is_due = match contestant.agent.process() {
+            let is_due = match contestant.hired.agent.process() {
                 Some(_) => job.is_due(plan).await?,
-                None => Attempt::load(taskset, &evaluation.attempt_folder(&task.task_id, &contestant.agent.id, *seed))?
-                    .is_none(),
+                None => Attempt::load(
+                    taskset,
+                    &evaluation.attempt_folder(&task.task_id, &contestant.hired.agent.id, *seed),
+                )?
+                .is_none(),
             };
             if is_due { &mut to_run } else { &mut cached }.push(Slot { task_id: task.task_id.clone(), seed: *seed });
         }
         if !to_run.is_empty() {
-            options.ensure_priced(&contestant.agent)?;
+            options.supplies.ensure_caps_hold(&contestant.hired.agent, options.lineup.terms.max_attempt_cost)?;
         }
-        let (cost, millis, basis) = per_attempt(taskset, contestant, &options.prices)?;
+        let (cost, millis, basis) = per_attempt(taskset, contestant, &options.supplies.prices)?;
         let cost = cost.map(|cost| cost.min(options.lineup.terms.max_attempt_cost.unwrap_or(f64::MAX)));
         let times =
             |each: Option<f64>| if to_run.is_empty() { Some(0.0) } else { each.map(|each| each * to_run.len() as f64) };
         let (cost_usd, wall_time_ms) = (times(cost), times(millis));
         agents.push(AgentForecast {
-            agent_id: contestant.agent.id.clone(),
+            agent_id: contestant.hired.agent.id.clone(),
             cached,
             to_run,
             cost_usd,
@@ -102,8 +109,8 @@ pub async fn forecast(
         name: taskset.name().into(),
         cost_usd: agents.iter().map(|agent| agent.cost_usd).sum(),
         wall_time_ms: agents.iter().map(|agent| Some(agent.wall_time_ms? / at_once as f64)).sum(),
-        spent_usd: Account::spent_in(&taskset.path(&evaluation.file(governor::JOURNAL)))?,
-        max_cost: options.max_cost,
+        spent_usd: Account::spent_in(&taskset.path(&evaluation.file(Governor::JOURNAL)))?,
+        max_cost: options.supplies.max_cost,
         eval_id: evaluation.eval_id,
         agents,
     })
@@ -115,7 +122,8 @@ fn per_attempt(
     contestant: &Contestant,
     prices: &Prices,
 ) -> Result<(Option<f64>, Option<f64>, Basis)> {
-    let (agent, model) = (&contestant.agent, contestant.agent.access().and_then(|access| access.models.first()));
+    let (agent, model) =
+        (&contestant.hired.agent, contestant.hired.agent.access().and_then(|access| access.models.first()));
     for evaluation in Evaluation::all(taskset)? {
         let Some(entrant) = evaluation.agents.iter().find(|it| it.agent_id == agent.id) else { continue };
         let build = Build::load(taskset, &evaluation.build_id)?;

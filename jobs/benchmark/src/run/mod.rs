@@ -2,38 +2,33 @@
 
 mod contestant;
 mod forecast;
-mod governor;
 mod options;
 mod pending;
 mod scoring;
 mod session;
-mod toolbox;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use retro_agents::{Allowance, Endpoint};
+use retro_agents::Endpoint;
 use retro_containers::Engine;
 use retro_orchestrator::{Job, Plan};
 use retro_store::Digest;
 
 use crate::evaluation::Evaluation;
+use crate::grading::Grader;
+use crate::launching::{Equipped, Governor, Halt, Means};
 use crate::{Build, Results, Taskset};
-use contestant::{Contestant, cannot_run};
+use contestant::Contestant;
 pub use forecast::{AgentForecast, Basis, Forecast, forecast};
-use governor::Governor;
-pub use governor::Halt;
 pub use options::{Lineup, RunOptions};
 use pending::Pending;
-use session::{Means, RunAgent};
-use toolbox::Equipped;
+pub(crate) use session::RunAgent;
 
-/// The kind of job whose outputs were paid for.
-pub const PAID_KIND: &str = RunAgent::KIND;
 /// In the shared cache.
 const LOOKUPS_AT_ONCE: usize = 16;
 
@@ -44,29 +39,29 @@ pub async fn run(
     build: &Build,
     options: &RunOptions,
 ) -> Result<Results> {
-    let contestants = Contestant::all(plan, taskset, build, options).await?;
+    let (supplies, grounds) = (&options.supplies, options.supplies.grounds(plan, engine).await?);
+    let contestants = Contestant::all(plan, &grounds, taskset, build, options).await?;
     if plan.is_repairing() {
         build.repair(plan, taskset).await?;
     }
+    build.recheck(taskset, &supplies.host)?;
     let attempts = Contestant::attempts(&contestants, build, options);
     // First, so that a missing key or a broken CLI leaves no evaluation behind.
     let provisions = provide(plan, engine, &attempts, options).await?;
     let entrants: Vec<_> = contestants.iter().map(|it| &it.entrant).collect();
     let evaluation = Evaluation::update(taskset, || Evaluation::next(taskset, build, &entrants))?;
 
-    let journal = taskset.path(&evaluation.file(governor::JOURNAL));
-    let governor = Arc::new(Governor::open(plan, &journal, options)?);
+    let journal = taskset.path(&evaluation.file(Governor::JOURNAL));
+    let governor = Arc::new(Governor::open(plan, RunAgent::KIND, &journal, supplies)?);
+    let grader = Grader { plan, grounds: &grounds, host: &supplies.host, budget: &governor.budget };
     let add = |(mut job, provision): (RunAgent, Option<Provision>)| {
-        job.means = provision.map(|Provision { equipped, endpoint }| {
-            let allowance = endpoint.zip(job.contestant.agent.access()).map(|(endpoint, access)| Allowance {
-                endpoint,
-                models: access.models.clone(),
-                budget: governor.budget.clone(),
-                max_cost: options.lineup.terms.max_attempt_cost,
-            });
-            Means { engine: engine.clone(), governor: governor.clone(), equipped, allowance }
+        job.means = provision.map(|Provision { equipped, endpoint }| Means {
+            grounds: grounds.clone(),
+            governor: governor.clone(),
+            equipped,
+            endpoint,
         });
-        Pending::add(plan, engine, job).publish(taskset, &evaluation, &options.prices)
+        Pending::add(&grader, job).publish(&grader, taskset, &evaluation, &supplies.prices)
     };
     let pending: FuturesUnordered<_> = attempts.into_iter().zip(provisions).map(add).collect();
     let any_left = pending.try_fold(false, async |any, is_left| Ok(any || is_left)).await?;
@@ -99,22 +94,20 @@ async fn provide(
     let due = attempts.iter().map(async |job| anyhow::Ok(job.is_due(plan).await?.then_some(job)));
     let due: Vec<_> = stream::iter(due).buffered(LOOKUPS_AT_ONCE).try_collect().await?;
     let mut endpoints = HashMap::new();
-    for RunAgent { contestant, .. } in due.iter().flatten() {
-        if let Entry::Vacant(entry) = endpoints.entry(&contestant.agent.id) {
-            entry.insert(options.endpoint(&contestant.agent)?);
+    for agent in due.iter().flatten().map(|job| &job.contestant.hired.agent) {
+        if let Entry::Vacant(entry) = endpoints.entry(&agent.id) {
+            entry.insert(options.supplies.endpoint(agent, options.lineup.terms.max_attempt_cost)?);
         }
     }
     let (mut known, mut provisions) = (HashMap::new(), vec![None; due.len()]);
     for (index, job) in due.iter().enumerate().filter_map(|(index, job)| Some((index, (*job)?))) {
-        let (Contestant { agent, tools, .. }, blueprint) = (&*job.contestant, &job.task.assignment.blueprint);
-        let equipped = match known.entry((&agent.id, Digest::of_json(blueprint))) {
+        let (hired, blueprint) = (&job.contestant.hired, &job.task.assignment.blueprint);
+        let equipped = match known.entry((&hired.agent.id, Digest::of_json(blueprint))) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                let equipped = toolbox::equip(plan, engine, agent, tools.as_ref(), blueprint).await;
-                entry.insert(Arc::new(equipped.with_context(|| cannot_run(agent))?))
-            }
+            Entry::Vacant(entry) => entry.insert(hired.equip(plan, engine, blueprint).await?),
         };
-        provisions[index] = Some(Provision { equipped: equipped.clone(), endpoint: endpoints[&agent.id].clone() });
+        provisions[index] =
+            Some(Provision { equipped: equipped.clone(), endpoint: endpoints[&hired.agent.id].clone() });
     }
     Ok(provisions)
 }

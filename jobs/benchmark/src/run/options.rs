@@ -1,25 +1,18 @@
 //! What a run is asked to do.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, ensure};
 use jiff::Timestamp;
-use retro_agents::{Account, Agent, Endpoint, Host, Prices};
+use retro_agents::{Agent, Host};
 use retro_store::Store;
 
-use super::contestant::cannot_run;
 use crate::evaluation::{Evaluation, Terms};
-use crate::{Budgets, Build, Taskset};
+use crate::{Budgets, Build, Supplies, Taskset};
 
 pub struct RunOptions {
     pub lineup: Lineup,
-    pub host: Host,
-    pub prices: Prices,
-    /// In US dollars, over all the runs of the evaluation.
-    pub max_cost: Option<f64>,
-    /// A batch's, which is charged too.
-    pub outer_account: Option<Arc<Account>>,
+    pub supplies: Supplies,
     /// Attempts of a sample that began before this are made afresh.
     pub resample: Option<Timestamp>,
     pub budgets: Budgets,
@@ -37,27 +30,8 @@ pub struct Lineup {
 impl RunOptions {
     /// What would stop an attempt that is not cached.
     pub fn obstacles(&self) -> impl Iterator<Item = anyhow::Error> {
-        self.lineup.agents.iter().filter_map(|(_, agent)| self.endpoint(agent).err())
-    }
-
-    /// A cap cannot be kept on a model with no price.
-    pub(super) fn ensure_priced(&self, agent: &Agent) -> Result<()> {
-        let outer_cap = self.outer_account.as_ref().and_then(|account| account.cap);
-        let is_capped = self.max_cost.or(self.lineup.terms.max_attempt_cost).or(outer_cap).is_some();
-        let mut models = agent.access().into_iter().flat_map(|access| &access.models);
-        if let Some(model) = models.find(|model| is_capped && !self.prices.knows(model)) {
-            bail!(
-                "{}: {model} has no known price, so no cap can be kept\n\
-                 hint: add `[prices.{model:?}]` to your config.toml, with `input` and `output` in dollars per million tokens",
-                cannot_run(agent)
-            );
-        }
-        Ok(())
-    }
-
-    pub(super) fn endpoint(&self, agent: &Agent) -> Result<Option<Endpoint>> {
-        self.ensure_priced(agent)?;
-        agent.access().map(|access| access.endpoint(&self.host)).transpose().with_context(|| cannot_run(agent))
+        let cap = self.lineup.terms.max_attempt_cost;
+        self.lineup.agents.iter().filter_map(move |(_, agent)| self.supplies.endpoint(agent, cap).err())
     }
 }
 

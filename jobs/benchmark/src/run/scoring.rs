@@ -5,13 +5,13 @@ use std::sync::Arc;
 use anyhow::Result;
 use jiff::Timestamp;
 use retro_agents::{Ending, Work};
-use retro_containers::Engine;
-use retro_orchestrator::{Audience, Cost, Handle, Job, Spec, blocking};
+use retro_orchestrator::{Audience, Cost, Failure, Handle, Job, Spec, blocking};
 use retro_store::{Changes, Digest, Object, Store};
-use retro_tasksets::{Grade, Scorer, Task, git};
+use retro_tasksets::{Grade, Task, git};
 use serde::{Deserialize, Serialize};
 
 use super::session::Session;
+use crate::launching::Grounds;
 use crate::{IN_CONTAINER, audience};
 
 /// Keeps of a session only what is scored, so that equal candidates are scored once.
@@ -65,12 +65,13 @@ impl Job for Diff {
 pub struct Score {
     pub name: String,
     pub series: String,
-    pub engine: Engine,
+    pub grounds: Grounds,
     pub scorer: Digest,
     pub is_private: bool,
-    /// In the key, so that a new seed or sample checks even an equal candidate afresh.
     pub draw: (u64, Option<Timestamp>),
     pub candidate: Handle<Candidate>,
+    /// Of the reference solution, where that was validated in another kind of sandbox.
+    pub proof: Option<Handle<Grade>>,
 }
 
 impl Job for Score {
@@ -88,11 +89,21 @@ impl Job for Score {
 
     fn describe(&self, spec: &mut Spec) {
         spec.param("scorer", &self.scorer).param("draw", &self.draw).input("candidate", &self.candidate);
+        if let Some(proof) = &self.proof {
+            spec.param("ghostlab", &self.grounds.version()).input("proof", proof);
+        }
     }
 
     async fn run(&self, store: &Store) -> Result<Grade> {
+        if let Some(proof) = &self.proof
+            && let Some(fault) = &proof.output().await?.fault
+        {
+            let cause =
+                format!("under Ghostlab the reference solution fails: {fault}\nhint: run this taskset without it");
+            return Err(Failure::Error { job: Self::KIND.into(), cause: cause.into() }.into());
+        }
         match &self.candidate.output().await?.changes {
-            Ok(changes) => Scorer::load(store, self.scorer)?.score(&self.engine, store, changes).await,
+            Ok(changes) => self.grounds.test(store, self.scorer, changes).await,
             Err(wreck) => Ok(Grade { fault: Some(wreck.clone()), ..Grade::default() }),
         }
     }

@@ -2,19 +2,17 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
 use jiff::Timestamp;
-use retro_agents::{Allowance, Interruption, Kind, Launch, Process, Work};
-use retro_containers::{Blueprint, Engine};
+use retro_agents::{Interruption, Kind, Launch, Work};
 use retro_orchestrator::{Audience, Cost, Failure, Job, Plan, Spec, Trace, blocking};
 use retro_store::{Changes, Object, Store};
 use retro_tasksets::{Task, WALL_TIME, git};
 use serde::{Deserialize, Serialize};
 
 use super::contestant::Contestant;
-use super::governor::Governor;
-use super::toolbox::Equipped;
 use crate::attempt::{self, CliVersion};
+use crate::launching::{Means, interrupted};
 use crate::{IN_CONTAINER, audience};
 
 #[derive(Clone)]
@@ -25,15 +23,6 @@ pub struct RunAgent {
     /// `None` if the attempt is cached.
     pub means: Option<Means>,
     pub setback: Setback,
-}
-
-/// What it takes to run an agent, and cannot change its work.
-#[derive(Clone)]
-pub struct Means {
-    pub engine: Engine,
-    pub governor: Arc<Governor>,
-    pub equipped: Arc<Equipped>,
-    pub allowance: Option<Allowance>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -70,16 +59,16 @@ impl Job for RunAgent {
         let (config, sample) = self.contestant.entrant.identity();
         spec.param("assignment", &self.task.assignment).param("agent", &config);
         spec.param("seed", &self.seed).param("sample", &sample);
-        if self.contestant.agent.kind == Kind::Oracle {
+        if self.contestant.hired.agent.kind == Kind::Oracle {
             spec.param("solution", &self.task.solution);
         }
     }
 
     async fn run(&self, store: &Store) -> Result<Session> {
-        let changes = match (&self.contestant.agent.kind, &self.means) {
+        let changes = match (&self.contestant.hired.agent.kind, &self.means) {
             (Kind::Oracle, _) => self.task.solution.clone(),
             (Kind::Noop, _) => Changes::default(),
-            (Kind::Process(process), Some(means)) => return self.launch(store, process, means).await,
+            (Kind::Process(_), Some(means)) => return self.launch(store, means).await,
             (Kind::Process(_), None) => {
                 return Err(anyhow!("its cached result has vanished\nhint: run the command again"));
             }
@@ -88,7 +77,7 @@ impl Job for RunAgent {
     }
 
     fn cost(&self) -> Cost {
-        if self.contestant.agent.process().is_some() { IN_CONTAINER } else { Cost::Cheap }
+        if self.contestant.hired.agent.process().is_some() { IN_CONTAINER } else { Cost::Cheap }
     }
 
     fn audience(&self) -> Audience {
@@ -105,45 +94,36 @@ impl Job for RunAgent {
 }
 
 impl RunAgent {
-    /// Whether it needs a sandbox, and has not had one.
-    pub async fn is_due(&self, plan: &Plan) -> Result<bool> {
-        Ok(self.contestant.agent.process().is_some() && (plan.is_repairing() || plan.peek(self).await?.is_none()))
+    /// In a score's key, so that a new seed or sample checks even an equal candidate afresh.
+    pub fn draw(&self) -> (u64, Option<Timestamp>) {
+        (self.seed, self.contestant.entrant.sample.begun_at)
     }
 
-    async fn launch(&self, store: &Store, process: &Process, means: &Means) -> Result<Session> {
-        let Means { engine, governor, equipped, allowance } = means;
-        if governor.halt().is_some() {
+    /// Whether it needs a sandbox, and has not had one.
+    pub async fn is_due(&self, plan: &Plan) -> Result<bool> {
+        Ok(self.contestant.hired.agent.process().is_some() && (plan.is_repairing() || plan.peek(self).await?.is_none()))
+    }
+
+    async fn launch(&self, store: &Store, means: &Means) -> Result<Session> {
+        let (assignment, task, for_checkout) = (&self.task.assignment, self.task.clone(), store.clone());
+        if means.governor.halt().is_some() {
             return Err(Failure::Deferred.into());
         }
         self.setback.replace(None);
-        let (assignment, task, for_checkout) = (&self.task.assignment, self.task.clone(), store.clone());
         let launch = Launch {
-            blueprint: &Blueprint { image: equipped.image.clone(), ..assignment.blueprint.clone() },
+            blueprint: &assignment.blueprint,
             files: blocking(move || git::checkout(&for_checkout, &task.assignment.base)).await?,
-            env: assignment.env.clone().into_iter().chain(equipped.env.clone()).collect(),
+            env: assignment.env.clone(),
             prompt: &assignment.prompt,
             seed: self.seed,
             timeout: WALL_TIME,
             by_products: &assignment.by_products,
-            allowance: allowance.clone(),
+            has_output: false,
         };
-        let (work, interruption) = launch.run(engine, store, process).await?;
-        if let Some(cli) = self.contestant.agent.cli.filter(|_| interruption.is_none() && work.crashed_unprompted()) {
-            let said = cli.last_words(&store.get(work.stdout)?, &store.get(work.stderr)?);
-            bail!(
-                "{} ended before it called its model: {said}\nhint: check its definition, and that the image suits it",
-                cli.name
-            );
-        }
-        let session = Session { work, cli: equipped.cli.clone(), ended_at: Timestamp::now() };
-        if let Some(allowance) = allowance {
-            governor.record(allowance, interruption.as_ref());
-        }
+        let (work, interruption) = means.launch(store, &self.contestant.hired, launch).await?;
+        let session = Session { work, cli: means.equipped.cli.clone(), ended_at: Timestamp::now() };
         let Some(interruption) = interruption else { return Ok(session) };
         self.setback.replace(Some((session, interruption.clone())));
-        Err(match interruption {
-            Interruption::Outage(cause) => anyhow!(cause),
-            Interruption::EvaluationCap => Failure::Deferred.into(),
-        })
+        Err(interrupted(interruption))
     }
 }

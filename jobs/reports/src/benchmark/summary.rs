@@ -57,6 +57,7 @@ impl Summary {
 /// How an attempt came out, in a line.
 pub fn outcome(attempt: &Attempt) -> String {
     match (attempt.passed, &attempt.fault, &attempt.error) {
+        (Some(true), ..) if attempt.score < Some(1.0) => format!("solved, with {}", or_unknown(attempt.score, score)),
         (Some(true), ..) => "solved".into(),
         (_, Some(fault), _) => format!("failed: {fault}"),
         (_, _, Some(error)) => format!("no score: {}", error.lines().next().unwrap_or_default()),

@@ -13,8 +13,8 @@ use tokio::time::Instant;
 
 use super::files::own_entries;
 use super::{FORMAT, Files, Narrative, RETRO_STAGE, Retro, Saved, Status};
-use crate::answer::Asker;
 use crate::figures::shortened;
+use retro_archive::answer::Asker;
 
 const INSTRUCTIONS: &str = include_str!("narrator.md");
 const SUBMIT: &str = "submit_retro";

@@ -22,6 +22,9 @@ pub const LANGUAGE: Language = Language {
     warms_up: true,
     needs_tools: false,
     detect,
+    outline: |package| {
+        Ok(super::Outline::of(package.own("go.mod")?.as_deref().and_then(crate::runners::go::module_in)))
+    },
     mirror_variables: &["GOPROXY", "GOPRIVATE", "GONOPROXY", "GOSUMDB", "GONOSUMDB", "GOINSECURE"],
     mirror_files: &[("~/.config/go/env", ".config/go/env")],
 };

@@ -19,6 +19,10 @@ pub const LANGUAGE: Language = Language {
     warms_up: false,
     needs_tools: false,
     detect,
+    outline: |package| {
+        let name = package.data(&package.path("package.json"))?["name"].take();
+        Ok(super::Outline::of(name.as_str().map(|name| format!("{name}={}", package.folder))))
+    },
     mirror_variables: &["NPM_CONFIG_REGISTRY", "NPM_CONFIG_@", "NPM_CONFIG_//", "YARN_REGISTRY", "YARN_NPM_"],
     mirror_files: &[
         ("~/.npmrc", ".npmrc"),

@@ -36,6 +36,7 @@ pub const LANGUAGE: Language = Language {
     warms_up: false,
     needs_tools: true,
     detect,
+    outline: crate::runners::python::outline,
     mirror_variables: &[
         "PIP_INDEX",
         "PIP_EXTRA_INDEX",

@@ -22,6 +22,7 @@ pub const LANGUAGE: Language = Language {
     warms_up: false,
     needs_tools: false,
     detect,
+    outline: |_| Ok(Default::default()),
     mirror_variables: &["CARGO_REGISTRIES_"],
     mirror_files: &[
         ("~/.cargo/config", ".cargo/config.toml"),

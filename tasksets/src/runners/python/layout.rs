@@ -35,6 +35,10 @@ pub struct Layout {
 impl Layout {
     /// `None` if the package has no Python tests.
     pub fn of(reference: &Tree, folder: &str) -> Option<Self> {
+        Some(Self::with_any_tests(reference, folder)).filter(|layout| !layout.units.is_empty())
+    }
+
+    pub fn with_any_tests(reference: &Tree, folder: &str) -> Self {
         let code = || reference.paths().filter_map(|path| Some((path, path.strip_suffix(".py")?)));
         let test_modules = reference.paths().filter(|path| is_test_module(file_name(path)));
         let folders = test_modules.flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]));
@@ -55,7 +59,7 @@ impl Layout {
             }
         }
         layout.units = layout.test_code.iter().filter(|path| path.starts_with(folder)).cloned().collect();
-        (!layout.units.is_empty()).then_some(layout)
+        layout
     }
 
     pub fn role(&self, path: &str) -> Role {

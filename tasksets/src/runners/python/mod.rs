@@ -15,6 +15,7 @@ use retro_store::{Entry, Tree};
 use serde_json::{Value, json};
 
 use super::Batch;
+use crate::languages::Outline;
 use crate::package::Package;
 use layout::Layout;
 pub use pytest::PYTEST;
@@ -48,6 +49,11 @@ impl Layout {
         command.env.insert("PYTHONHASHSEED".into(), "0".into());
         command
     }
+}
+
+pub fn outline(package: Package) -> Result<Outline> {
+    let layout = Layout::with_any_tests(package.tree, package.folder);
+    Ok(Outline { env: layout.env(), modules: layout.modules })
 }
 
 fn add_driver(files: &mut Files, driver: &str) {

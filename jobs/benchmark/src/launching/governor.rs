@@ -1,18 +1,16 @@
-//! Says when an evaluation must start no more attempts: its money is spent, or its provider keeps failing.
+//! Says when no more agents must be started: the money is spent, or a provider keeps failing.
 
 use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use anyhow::Result;
-use retro_agents::{Account, Allowance, Budget, Interruption};
-use retro_orchestrator::{Event, Job, Plan};
+use retro_agents::{Account, Budget, Interruption};
+use retro_orchestrator::{Event, Plan};
 use serde::Serialize;
 
-use super::RunOptions;
-use super::session::RunAgent;
+use super::Supplies;
 
-pub const JOURNAL: &str = "spend.jsonl";
 /// This many tries in a row, each ended by an outage of one model.
 const PAUSE_AFTER: u32 = 3;
 
@@ -24,19 +22,25 @@ pub enum Halt {
     Capped { max_cost: f64, spent: f64 },
 }
 
+/// An endpoint's name, and models.
+type Route = (Option<String>, Vec<String>);
+
 pub struct Governor {
     pub budget: Arc<Budget>,
-    outages_in_a_row: Mutex<HashMap<(String, Vec<String>), u32>>,
+    outages_in_a_row: Mutex<HashMap<Route, u32>>,
     paused_by: OnceLock<String>,
     last_outage: Mutex<Option<String>>,
 }
 
 impl Governor {
-    pub fn open(plan: &Plan, journal: &Path, options: &RunOptions) -> Result<Self> {
+    pub const JOURNAL: &str = "spend.jsonl";
+
+    /// Spending is reported as that of jobs of `kind`.
+    pub fn open(plan: &Plan, kind: &str, journal: &Path, supplies: &Supplies) -> Result<Self> {
         let accounts =
-            options.outer_account.iter().cloned().chain([Account::open(journal, options.max_cost)?]).collect();
-        let reporter = plan.reporter(RunAgent::KIND);
-        let budget = Budget::new(options.prices.clone(), accounts, move |usd| reporter.report(Event::Spent { usd }));
+            supplies.outer_account.iter().cloned().chain([Account::open(journal, supplies.max_cost)?]).collect();
+        let reporter = plan.reporter(kind);
+        let budget = Budget::new(supplies.prices.clone(), accounts, move |usd| reporter.report(Event::Spent { usd }));
         let (outages_in_a_row, paused_by, last_outage) = Default::default();
         Ok(Self { budget: budget.into(), outages_in_a_row, paused_by, last_outage })
     }
@@ -52,9 +56,9 @@ impl Governor {
     }
 
     /// Takes note of how a try ended.
-    pub fn record(&self, allowance: &Allowance, interruption: Option<&Interruption>) {
+    pub fn record(&self, route: Route, interruption: Option<&Interruption>) {
         let mut outages = self.outages_in_a_row.lock().unwrap_or_else(PoisonError::into_inner);
-        let in_a_row = outages.entry((allowance.endpoint.name(), allowance.models.clone())).or_default();
+        let in_a_row = outages.entry(route).or_default();
         let Some(Interruption::Outage(cause)) = interruption else { return *in_a_row = 0 };
         *in_a_row += 1;
         *self.last_outage.lock().unwrap_or_else(PoisonError::into_inner) = Some(cause.clone());

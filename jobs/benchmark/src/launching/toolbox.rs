@@ -8,8 +8,8 @@ use retro_containers::{Blueprint, Engine, Image, LayerName};
 use retro_orchestrator::{Cost, Job, Plan, Spec, blocking};
 use retro_store::{Digest, Store};
 
+use crate::IN_CONTAINER;
 use crate::attempt::CliVersion;
-use crate::{Build, IN_CONTAINER};
 
 /// A toolbox, pinned.
 #[derive(Clone)]
@@ -33,11 +33,10 @@ pub struct Equipped {
 
 impl Tools {
     /// Needs no engine.
-    pub async fn pin(plan: &Plan, agent: &Agent, build: &Build, host: &Host) -> Result<Option<Self>> {
-        let mut images = build.tasks.iter().map(|task| &task.assignment.blueprint.image);
-        match (&agent.toolbox, agent.cli.zip(images.clone().next())) {
+    pub async fn pin(plan: &Plan, agent: &Agent, images: &[&Image], host: &Host) -> Result<Option<Self>> {
+        match (&agent.toolbox, agent.cli.zip(images.first())) {
             (Toolbox::Dockerfile(dockerfile), _) => {
-                images.try_for_each(|image| dockerfile.ensure_starts_from(image))?;
+                images.iter().try_for_each(|image| dockerfile.ensure_starts_from(image))?;
                 Ok(Some(Self { digest: dockerfile.digest(), source: Source::Dockerfile(dockerfile.clone()) }))
             }
             (Toolbox::Program(program), Some((cli, image))) => {

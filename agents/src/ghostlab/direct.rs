@@ -1,0 +1,55 @@
+//! An agent that reaches its model by OpenShell's leave, with no gateway to add the key or to count.
+
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex::Regex;
+use retro_store::Store;
+
+use crate::gateway::PLACEHOLDER_KEY;
+use crate::{Access, Call, Cli, Host, Interruption, Process, Traffic, Work};
+
+static OUTAGE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?i)\b(40[1-3]|429|5\d\d)\b|connect|overloaded|high demand|rate.limit|credit balance|api.key|log ?in|authenticat")
+        .expect("it is valid")
+});
+
+/// The key is then the one that OpenShell puts into the provider's usual variable.
+pub fn without_gateway(process: &Process, store: &Store, host: &Host) -> Result<Process> {
+    let mut process = process.clone();
+    let Some(Access { provider, variables, .. }) = process.access else { return Ok(process) };
+    let (url, key) = (host.variable(variables.url).unwrap_or(provider.usual_url()), provider.variables().key);
+    let redirected = |text: &str| text.replace(&provider.sandbox_url(), url.trim_end_matches('/'));
+
+    let holders = process.env.extract_if(.., |_, value| value == PLACEHOLDER_KEY);
+    let copies = String::from_iter(holders.map(|(name, _)| format!("{name}=${key} ")));
+    process.command.splice(..0, ["/bin/sh".into(), "-c".into(), format!("{copies}exec \"$@\""), "sh".into()]);
+    process.env.retain(|_, value| !value.ends_with("placeholder.pem"));
+    process.env.values_mut().for_each(|value| *value = redirected(value));
+    let is_configuration = |path: &str| path.ends_with("/.codex/config.toml") || path.ends_with("/opencode.json");
+    for (_, entry) in process.uploads.iter_mut().filter(|(path, _)| is_configuration(path)) {
+        let text = redirected(&String::from_utf8_lossy(&store.get(entry.digest)?));
+        entry.digest = store.put(text.replace(PLACEHOLDER_KEY, &format!("{{env:{key}}}")).as_bytes())?;
+    }
+    Ok(process)
+}
+
+/// Takes the tokens from the CLI's output, and an outage from its last words.
+pub fn account_for(work: &mut Work, store: &Store, cli: &Cli, access: &Access) -> Result<Option<Interruption>> {
+    let stdout = String::from_utf8_lossy(&store.get(work.stdout)?).into_owned();
+    let (turns, lines) = (cli.transcript(&stdout), stdout.lines().filter_map(|line| serde_json::from_str(line).ok()));
+    let counted = Vec::from_iter(lines.flat_map(|line| cli.usage.map(|read| read(&line)).unwrap_or_default()));
+    // A price depends on the length of each request, which a total hides.
+    let requests = turns.iter().filter(|turn| turn.kind == "calls").count() as u64 + 1;
+    let calls = counted.into_iter().flat_map(|(model, usage)| {
+        let model = model.unwrap_or_else(|| access.models[0].clone());
+        usage.divided(requests).map(move |usage| Call { model: model.clone(), usage: Some(usage) })
+    });
+    work.traffic = Some(Traffic { calls: calls.collect(), ..Traffic::default() }).filter(|it| !it.calls.is_empty());
+
+    let last = turns.last().filter(|turn| turn.kind == "error" && work.ending.complaint().is_some());
+    let hint = "hint: under Ghostlab, the `sandbox.providers` and `sandbox.policy` of its definition lead to its model";
+    let outage = last.filter(|turn| OUTAGE.is_match(&turn.text));
+    Ok(outage
+        .map(|turn| Interruption::Outage(format!("{} could not use its model: {:.300}\n{hint}", cli.name, turn.text))))
+}

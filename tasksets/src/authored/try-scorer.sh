@@ -1,0 +1,13 @@
+#!/bin/sh
+# try-scorer TREE ENTRYPOINT...: runs the scorer on a tree, and prints its report.
+set -eu
+here=$(cd "$(dirname "$0")" && pwd)
+rm -rf @TRIAL@ @ROOT@
+mkdir -p @TRIAL@/candidate @TRIAL@/input @TRIAL@/output @TRIAL@/scorer/fixtures
+cp -R "$1/." @TRIAL@/candidate/repo
+cp -R @PACKAGE@/. "$here/.trial/run-candidate" @TRIAL@/scorer
+cp "$here"/.trial/input/* @TRIAL@/input
+shift
+cd /output
+env @VARIABLES@ "$@"
+cat score-report.json
