@@ -93,7 +93,10 @@ fn a_cli_reaches_its_model_by_its_provider_and_its_tokens_are_read_from_its_outp
         let definition =
             json!({"runtime": {"backend": backend, "model": "${MODEL}"}, "sandbox": {"providers": ["${PROVIDER}"]}});
         let flags = format!("{} {THROUGH}", world.define(backend, &definition));
-        assert_has(&world.run(&format!("{flags} --timeout 10")).exits(1).stderr, "could not use its model");
+        assert_has(
+            &world.run(&format!("{flags} --timeout {}", if backend == "claude" { 6 } else { 60 })).exits(1).stderr,
+            "could not use its model",
+        );
         assert_eq!(world.attempt(backend)["status"], "model_unavailable");
 
         let model = Model::running(SOLVE);

@@ -16,7 +16,7 @@ use crate::launch::{OUTPUT, PLACEHOLDER};
 use crate::{Cli, Ending, Interruption, Launch, Process, Work};
 
 /// In Ghostlab's account of a failed export, these are the doing of what was in the workspace.
-const UNUSABLE: [&str; 3] = ["Traceback", "Permission denied", "Too many levels"];
+const UNUSABLE: [&str; 4] = ["Traceback", "Permission denied", "Too many levels", "no such file or directory"];
 
 impl Ghostlab {
     /// An `Err` is never the agent's doing.

@@ -47,9 +47,13 @@ pub fn account_for(work: &mut Work, store: &Store, cli: &Cli, access: &Access) -
     });
     work.traffic = Some(Traffic { calls: calls.collect(), ..Traffic::default() }).filter(|it| !it.calls.is_empty());
 
-    let last = turns.last().filter(|turn| turn.kind == "error" && work.ending.complaint().is_some());
+    let last_error = turns.last().filter(|turn| turn.kind == "error").map(|turn| turn.text.clone());
+    let cause = match turns.iter().any(|turn| turn.kind == "calls") {
+        true => last_error.filter(|text| OUTAGE.is_match(text)),
+        // No model has done anything yet that could be blamed.
+        false => Some(cli.last_words(stdout.as_bytes(), &store.get(work.stderr)?)),
+    };
     let hint = "hint: under Ghostlab, the `sandbox.providers` and `sandbox.policy` of its definition lead to its model";
-    let outage = last.filter(|turn| OUTAGE.is_match(&turn.text));
-    Ok(outage
-        .map(|turn| Interruption::Outage(format!("{} could not use its model: {:.300}\n{hint}", cli.name, turn.text))))
+    let outage = |cause| Interruption::Outage(format!("{} could not use its model: {cause:.300}\n{hint}", cli.name));
+    Ok(work.ending.complaint().and(cause).map(outage))
 }
