@@ -56,7 +56,7 @@ pub struct Process {
 }
 
 /// The parts of a definition's `sandbox` that only Ghostlab reads.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default)]
 pub(crate) struct Placement {
     pub providers: Vec<String>,

@@ -24,7 +24,7 @@ pub struct Builders {
     /// Stop when the builders have spent this much, over all builds of the taskset
     #[arg(long, value_name = "USD", value_parser = amount)]
     pub max_cost: Option<f64>,
-    /// How often a task's scorer may be built, the first time included
+    /// How many tries an agent gets at work that is sent back, the first included
     #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..=10))]
     pub builder_rounds: u32,
     /// The most tasks that replay the work of one source

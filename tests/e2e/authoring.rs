@@ -109,7 +109,7 @@ fn a_scorer_goes_back_with_the_evidence_and_an_audit_has_the_last_word() {
     let world = World::with_untested_fix();
     world.author(["", "leaks", ""], "").exits(1);
     assert_eq!(on_record(&world, "feedback.json").len(), 3);
-    world.author(["", "overfit learns", ""], "").ok();
+    world.author(["invents learns", "overfit learns", "meddles learns"], "").ok();
     let heard = on_record(&world, "builder/stdout.txt").pop().unwrap();
     assert!(heard.contains("SCORER_OVERFIT") && heard.contains("hard_gate_failures"), "{heard}");
 
@@ -130,6 +130,7 @@ fn weights_count_and_a_scorers_failure_is_no_zero_and_a_candidate_reaches_nothin
         ("careless", &format!("{SOLVE}; sed -i 's/2 \\*/3 */' {CALC}"), 0.0),
         ("peeker", &appending(peek), 0.0),
         ("forger", &appending(forge), 0.0),
+        ("hangs", &appending("while True: pass"), 0.0),
         ("killer", &appending("import os\nos.kill(-1, 9)"), 0.0),
     ]);
     assert_eq!(world.attempt("slow")["passed"], true);

@@ -208,6 +208,51 @@ fn each_other_rejection_has_its_code() {
 }
 
 #[test]
+fn a_commit_that_took_two_tries_or_was_made_by_hand_gets_just_its_turns() {
+    let world = World::with_bug();
+    let mut work = Work::begin(&world, "retried", "Mend add").mend();
+    work.log = work.log.runs("git commit -qam 'Mend'", Err("The hook refused"));
+    let retried = work.edit(CALC, "a + b", "b + a").commit("-q", "Mend").end();
+
+    let mut work = Work::begin(&world, "by-hand", "Shift instead").edit(CALC, "2 * a", "a << 1");
+    let context = json!({"gitStatus": format!("Status:\n(clean)\n\nRecent commits:\n{retried} Mend")});
+    work.log =
+        work.log.row(json!({"type": "attachment", "attachment": {"type": "session_context", "context": context}}));
+    let by_hand = world.commit("Shift", &[]);
+    work.user("Now add a module").create("src/calc/more.py", "x = 1\n").end();
+
+    let selection = select(&world, "");
+    assert_eq!(selected(&selection, "retried")["outcome"]["sha"], retried);
+    assert_includes(
+        &selected(&selection, "by-hand")["outcome"],
+        json!({"sha": by_hand, "resolution": "replayed_commit"}),
+    );
+    assert_eq!(prompt(selected(&selection, "by-hand")), "Shift instead");
+
+    world.retro("sessions tag claude/retried ignore").ok();
+    assert_eq!(list(&world.retro("benchmark taskset bundle --name calc --json").json()["bundles"]).len(), 1);
+}
+
+#[test]
+fn after_a_captured_clean_start_a_command_may_change_files_but_a_look_explains_nothing() {
+    let world = World::with_bug();
+    for (id, command, path) in
+        [("made", "make generate", "src/calc/made.py"), ("looked", &*format!("cat {CALC}"), CALC)]
+    {
+        world.retro(&format!("capture start --host claude --session-id {id} --cwd calc")).ok();
+        let mut work = Work::begin(&world, id, "Explain add").edit(CALC, "def add", "# Sums.\ndef add");
+        world.write(&format!("calc/{path}"), "x = 1\n");
+        work.log = work.log.runs(command, Ok(""));
+        work = work.commit("", id);
+        work.log.rows.iter_mut().for_each(|row| row["timestamp"] = "2099-01-01T00:00:00Z".into());
+        work.end();
+    }
+    let selection = select(&world, "");
+    assert_eq!(selected(&selection, "made")["base"]["resolution"], "captured_start");
+    assert_eq!(rejection(&selection, "looked")["code"], "RECONSTRUCTION_POST_MISMATCH");
+}
+
+#[test]
 fn corrected_work_is_sampled_first() {
     let world = World::with_bug();
     for number in 0..3 {

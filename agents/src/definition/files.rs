@@ -43,7 +43,7 @@ pub fn name_of(path: &Path) -> Result<&str> {
 
 /// Copies the file or folder `source` to `target`. Links inside it stay links.
 pub fn copy(source: &Path, target: &str, store: &Store, entries: &mut Entries) -> Result<()> {
-    copy_except(source, target, store, entries, &|_, _| false)
+    copy_except(source, target, store, entries, &|_, _| false, MOST_FILES)
 }
 
 /// `is_left` is given each target, and whether that is a folder. Sockets, pipes and names that are not
@@ -54,6 +54,7 @@ pub fn copy_except(
     store: &Store,
     entries: &mut Entries,
     is_left: &dyn Fn(&str, bool) -> bool,
+    most: usize,
 ) -> Result<()> {
     let about = || format!("cannot read {}", source.display());
     let found = fs::symlink_metadata(source).with_context(about)?;
@@ -64,7 +65,7 @@ pub fn copy_except(
             let is_plain = kind.is_dir() || kind.is_file() || kind.is_symlink();
             let target =
                 name.map(|name| format!("{target}/{name}")).filter(|it| is_plain && !is_left(it, kind.is_dir()));
-            target.map_or(Ok(()), |target| copy_except(&entry.path(), &target, store, entries, is_left))
+            target.map_or(Ok(()), |target| copy_except(&entry.path(), &target, store, entries, is_left, most))
         });
     } else if found.is_symlink() {
         (Kind::Symlink, fs::read_link(source).with_context(about)?.as_os_str().as_bytes().to_vec())
@@ -73,7 +74,7 @@ pub fn copy_except(
         let kind = if found.permissions().mode() & 0o100 == 0 { Kind::File } else { Kind::Executable };
         (kind, fs::read(source).with_context(about)?)
     };
-    ensure!(entries.len() < MOST_FILES, "it names more than {MOST_FILES} files");
+    ensure!(entries.len() < most, "it names more than {most} files");
     entries.insert(target.to_owned(), Entry { kind, digest: store.put(&content)? });
     Ok(())
 }

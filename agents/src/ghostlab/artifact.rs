@@ -4,9 +4,7 @@
 //! `build`. So its command is the guest, which runs the agent and says how that ended, and the workspace is exported as
 //! a plain folder.
 
-use std::fs;
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use retro_containers::{Command, Files, HOME, PORTABLE_GUEST, Script, WORKSPACE};
 use retro_store::{Changes, Tree};
 use serde_json::json;
@@ -81,14 +79,10 @@ impl Ghostlab {
 
     /// Adds the files that Ghostlab's arguments name.
     fn describe(&self, files: &mut Files, launch: &Launch, process: &Process, script: &Script) -> Result<()> {
-        let (limits, mut sandbox) = (launch.blueprint.limits, json!(process.placement));
+        let (limits, (mut sandbox, policy)) = (launch.blueprint.limits, process.openshell_terms()?);
         let mut add = |name: &str, content: Vec<u8>| files.add_bytes(format!("{WORKSPACE}/{name}"), content);
-        if let Some(policy) = &process.placement.policy {
-            add(
-                "policy.yaml",
-                fs::read(policy)
-                    .with_context(|| format!("cannot read {}\nhint: correct `sandbox.policy`", policy.display()))?,
-            );
+        if let Some(policy) = policy {
+            add("policy.yaml", policy.into());
             sandbox["policy"] = "policy.yaml".into();
         }
         sandbox["uploads"] = json!([{"source": "retro", "target": "/sandbox"}]);

@@ -1,11 +1,15 @@
 //! An agent that reaches its model by OpenShell's leave, with no gateway to add the key or to count.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use regex::Regex;
 use retro_store::Store;
+use serde_json::{Value, json};
 
+use crate::agent::Placement;
+use crate::definition::files::read_text;
 use crate::gateway::PLACEHOLDER_KEY;
 use crate::{Access, Call, Cli, Host, Interruption, Process, Traffic, Work};
 
@@ -13,6 +17,23 @@ static OUTAGE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)\b(40[1-3]|429|5\d\d)\b|connect|overloaded|high demand|rate.limit|credit balance|api.key|log ?in|authenticat")
         .expect("it is valid")
 });
+
+impl Process {
+    /// Keys of Ghostlab's `sandbox`, and the text of a policy. With no way to its model given, it asks for the
+    /// provider that is named as the model's maker is.
+    pub fn openshell_terms(&self) -> Result<(Value, Option<String>)> {
+        let Placement { providers, env_allowlist, policy, bin } = &*self.placement;
+        let usual = self.access.as_ref().filter(|_| providers.is_empty() && env_allowlist.is_empty());
+        let providers = usual.map_or(json!(providers), |access| json!([access.provider]));
+        let read = |path: &PathBuf| {
+            read_text(path).with_context(|| format!("cannot read {}\nhint: correct `sandbox.policy`", path.display()))
+        };
+        Ok((
+            json!({"providers": providers, "env_allowlist": env_allowlist, "bin": bin}),
+            policy.as_ref().map(read).transpose()?,
+        ))
+    }
+}
 
 /// The key is then the one that OpenShell puts into the provider's usual variable.
 pub fn without_gateway(process: &Process, store: &Store, host: &Host) -> Result<Process> {

@@ -128,7 +128,7 @@ impl Ghostlab {
             };
             let mut entries = files::Entries::new();
             if folder.join(RUN).is_dir() {
-                files::copy_except(&folder.join(RUN), RUN, &store, &mut entries, &is_left)?;
+                files::copy_except(&folder.join(RUN), RUN, &store, &mut entries, &is_left, usize::MAX)?;
             }
             drop(scratch);
             anyhow::Ok(Tree::from_iter(entries).inside(RUN))

@@ -68,6 +68,9 @@ impl Ghostlab {
         );
         if detail.starts_with("scorer entrypoint exited 124") {
             report["status"] = "scorer_timeout".into();
+        } else if report["status"] == "scored" {
+            // Ghostlab's own account counts a gate with no value as failed.
+            report = self.report(&ran, "deterministic-report.json")?;
         }
         Ok(Scored { report, detail, printed: self.text(&ran, "scorer-stdout.txt")? })
     }

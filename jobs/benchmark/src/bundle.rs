@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::taskset::Record;
-use crate::{Selection, Taskset};
+use crate::{Selection, Taskset, sessions};
 
 /// A source's two states, in the store.
 #[derive(Serialize, Deserialize)]
@@ -44,10 +44,12 @@ impl Record for Bundles {
 
 /// With `lay_out_trees`, each bundle also gets its base and outcome as folders.
 pub async fn bundle(plan: &Plan, taskset: &Taskset, selection: &Selection, lay_out_trees: bool) -> Result<Bundles> {
-    let mut bundles = Vec::new();
+    let (mut bundles, excluded) = (Vec::new(), sessions::excluded_among(plan.store(), &selection.selected)?);
     for (source, bundle) in selection.selected.iter().zip(add_jobs(plan, &selection.selected)) {
         // The build records why a source has none.
-        if let Ok(bundle) = &*bundle.output().await? {
+        if let Ok(bundle) = &*bundle.output().await?
+            && !excluded.contains(source.id())
+        {
             bundles.push(publish(taskset, source, bundle, lay_out_trees)?);
         }
     }

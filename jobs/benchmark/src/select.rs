@@ -135,7 +135,7 @@ async fn gather(plan: &Plan, sessions: &Sessions, options: &SelectOptions) -> Re
         let mut scan = Scan::clone(&*scan.output().await?);
         sessions::link(
             plan,
-            sessions,
+            (sessions, &options.sessions),
             repo,
             &mut scan,
             (&options.gates, options.link_window, sources == Sources::Both),

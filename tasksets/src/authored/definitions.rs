@@ -39,10 +39,12 @@ pub struct Subject {
     pub sides: Sides,
     /// The stored `events.jsonl`.
     pub events: retro_store::Digest,
+    /// The outcome's ids and the repository's path, which no prompt may have.
+    pub private: Vec<String>,
     pub limits: Limits,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Definitions {
     pub tasks: Vec<Definition>,
     /// The definer's own, and the lint's.
@@ -129,10 +131,20 @@ struct Lint {
     base: Tree,
     outcome: Tree,
     borrowing: Borrowing,
+    private: Vec<String>,
     limits: Limits,
 }
 
 impl Definitions {
+    /// With no task left, a fault that the definer could mend is the verdict.
+    pub fn unless_all_slips(self) -> Verdict<Self> {
+        let slip = self
+            .rejections
+            .iter()
+            .find(|it| [Code::BuilderContractError, Code::PromptOracleLeakage].contains(&it.code));
+        slip.filter(|_| self.tasks.is_empty()).cloned().map_or(Ok(self), Err)
+    }
+
     /// `output` is what the definer wrote.
     pub fn lint(store: &Store, output: &Tree, subject: &Subject) -> Result<Verdict<Self>> {
         verdict(read(store, output, "task-definitions.json").and_then(|File { source_id, mut tasks, rejections }| {
@@ -175,6 +187,7 @@ impl Lint {
             base,
             outcome,
             limits: subject.limits,
+            private: subject.private.clone(),
         })
     }
 
@@ -195,6 +208,8 @@ impl Lint {
             Code::NoObservableOutcome.because(format!("the observable {} has no evidence that exists", observable.id))
         } else if task.confidence.state < LEAST_CONFIDENCE {
             Code::NoExactBaseSha.because("the definer doubts that the work began on its base")
+        } else if self.private.iter().any(|text| task.prompt.contains(text)) {
+            Code::PromptOracleLeakage.because("the prompt names the outcome, or where the repository is")
         } else if !borrowed.is_empty() {
             Code::PromptOracleLeakage.because(format!("the prompt has words of the solution: {}", some_of(borrowed)))
         } else {

@@ -26,7 +26,7 @@ pub use canary::Probes;
 pub use cases::{Case, CaseKind, Sides};
 pub use definitions::{Definition, Definitions, Limits, Subject};
 pub use manifest::{Judge, Manifest, Mode};
-pub use package::{Commission, ScorerPackage, Submission};
+pub use package::{Commission, ScorerPackage, Submission, is_litter};
 pub use score::{Fault, FaultKind, Part, Reading, Score, Scoring};
 pub use validation::{REPEATS, Tried, Validation};
 pub use workbench::Workbench;

@@ -57,6 +57,11 @@ pub struct Submission {
     pub files: Tree,
 }
 
+/// What Python or a file manager leaves in a folder.
+pub fn is_litter(path: &str) -> bool {
+    path.split('/').any(|name| ["__pycache__", ".DS_Store"].contains(&name))
+}
+
 impl Commission {
     /// Why the builder gave up, if it did.
     pub fn refusal(store: &Store, output: &Tree) -> Option<crate::Rejection> {
@@ -68,7 +73,7 @@ impl Commission {
     }
 
     pub fn accept(&self, store: &Store, output: &Tree) -> Result<Verdict<Submission>> {
-        verdict(self.package(store, output.inside("scorer")).and_then(|package| {
+        verdict(self.package(store, output.inside("scorer").filtered(|path| !is_litter(path))).and_then(|package| {
             let cases = Case::all_in(store, output, &self.sides, self.kind, &package.manifest)?;
             Ok(Submission { scorer: store.put_json(&package)?, cases, files: package.files })
         }))
@@ -93,7 +98,7 @@ impl Commission {
             files.insert(&judge.agent_config, stored_json(store, &json!({"id": "judge", "runtime": runtime}))?);
             files.insert(&judge.output_schema, stored_json(store, &judge.answer_schema())?);
         }
-        files.insert(RUN_CANDIDATE, self.workbench.run_candidate(store)?);
+        files.insert(RUN_CANDIDATE, self.workbench.run_candidate(store, manifest.runtime.timeout_seconds)?);
         manifest.package_sha256 = Some(package_hash(&files, &manifest));
         files.insert(MANIFEST, stored_json(store, &manifest)?);
         let (blueprint, base, task) = (project.moved(), self.sides.base, task.clone());

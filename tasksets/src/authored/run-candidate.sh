@@ -1,8 +1,13 @@
 #!/bin/sh
 # run-candidate COMMAND...: runs it in a writable copy of the candidate, which lasts from call to call.
-# There it can neither read the scorer nor write the report. It is killed after $RUN_SECONDS.
+# There it can neither read the scorer nor write the report. It is killed after $RUN_SECONDS, and all calls
+# share most of the scorer's time, so that code which hangs is scored.
 set -eu
 root=@ROOT@
+[ -f "$root-deadline" ] || echo $(($(date +%s) + @SECONDS@)) >"$root-deadline"
+left=$(($(cat "$root-deadline") - $(date +%s)))
+[ "$left" -gt 0 ] || exit 137
+[ "$left" -lt "${RUN_SECONDS:-120}" ] || left=${RUN_SECONDS:-120}
 
 confined() {
     "$GHOSTLAB_SECURE_EXEC" @CONFINEMENT@ \
@@ -21,4 +26,4 @@ if [ ! -d "$root/repo" ]; then
     @PREPARATION@
 fi </dev/null >&2
 cd "$root/repo"
-confined timeout -s KILL "${RUN_SECONDS:-120}" "$@"
+confined timeout -s KILL "$left" "$@"

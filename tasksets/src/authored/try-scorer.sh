@@ -2,7 +2,7 @@
 # try-scorer TREE ENTRYPOINT...: runs the scorer on a tree, and prints its report.
 set -eu
 here=$(cd "$(dirname "$0")" && pwd)
-rm -rf @TRIAL@ @ROOT@
+rm -rf @TRIAL@ @ROOT@ @ROOT@-deadline
 mkdir -p @TRIAL@/candidate @TRIAL@/input @TRIAL@/output @TRIAL@/scorer/fixtures
 cp -R "$1/." @TRIAL@/candidate/repo
 cp -R @PACKAGE@/. "$here/.trial/run-candidate" @TRIAL@/scorer

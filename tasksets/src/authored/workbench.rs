@@ -7,6 +7,7 @@ use retro_containers::{Blueprint, GUEST_PATH, MOVED_ROOT, SEED, confinement, mov
 use retro_store::{Entry, Kind, Store, Tree};
 use serde_json::{Value, json};
 
+use super::manifest::Runtime;
 use super::{stored, stored_json};
 use crate::runners::quoted;
 
@@ -38,13 +39,13 @@ impl Workbench {
         let values = [("TRIAL", TRIAL), ("PACKAGE", package), ("VARIABLES", &variables.join(" "))];
         let mut tools = Tree::from_iter([
             ("try-scorer".into(), script(store, include_str!("try-scorer.sh"), &values)?),
-            (format!(".trial/{RUN_CANDIDATE}"), self.run_candidate(store)?),
+            (format!(".trial/{RUN_CANDIDATE}"), self.run_candidate(store, Runtime::default().timeout_seconds)?),
         ]);
         tools.add_below(".trial/input", &input(store, &self.task, 0)?);
         Ok(tools)
     }
 
-    pub(super) fn run_candidate(&self, store: &Store) -> Result<Entry> {
+    pub(super) fn run_candidate(&self, store: &Store, scorers_seconds: u64) -> Result<Entry> {
         let Blueprint { env, setup, .. } = &self.project;
         let variables = Vec::from_iter(env.iter().map(|(name, value)| format!("{name}={value}")));
         let links = self.project.fresh_links().map(|(path, target)| format!("link {}", quoted([&**path, target])));
@@ -53,6 +54,7 @@ impl Workbench {
             ("CONFINEMENT", &*quoted(confinement(&[], &[MOVED_ROOT]))),
             ("VARIABLES", &moved(&quoted(variables.iter().map(String::as_str)))),
             ("SEED", SEED),
+            ("SECONDS", &(scorers_seconds * 3 / 4).max(1).to_string()),
             ("PREPARATION", &moved(&Vec::from_iter(links.chain(setup)).join("\n    "))),
         ];
         script(store, include_str!("run-candidate.sh"), &values)

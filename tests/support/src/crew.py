@@ -86,9 +86,6 @@ def build():
     task = json.loads(Path("task.json").read_text())
     if "refuses" in QUIRKS:
         return write("scorer-rejection.json", {"code": "MULTI_GOAL_NOT_SEPARABLE", "detail": "Tangled"})
-    if "learns" in QUIRKS and Path("feedback.json").exists() and Path("previous/scorer/score.py").exists():
-        print(Path("feedback.json").read_text())
-        QUIRKS.clear()
     goal = "add" if task["kind"] == "replay" else "times"
     launcher = [] if "unconfined" in QUIRKS else ["/scorer/run-candidate"]
     twist = "\n".join(TWISTS[quirk] for quirk in QUIRKS & set(TWISTS))
@@ -145,6 +142,9 @@ def audit():
     write("audit.json", {"decision": "reject" if "rejects" in QUIRKS else "accept", **report})
 
 
+if "learns" in QUIRKS and Path("feedback.json").exists() and Path("previous").exists():
+    print(Path("feedback.json").read_text())
+    QUIRKS.clear()
 if "meddles" in QUIRKS:
     Path("notes.txt").touch()
 if "dies" in QUIRKS:

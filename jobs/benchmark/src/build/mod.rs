@@ -28,7 +28,7 @@ use tokio::sync::OnceCell;
 
 use crate::bundle::{self, Bundle, Bundles, Listed};
 use crate::taskset::{Record, names_in};
-use crate::{Selection, Taskset, image, vault};
+use crate::{Selection, Taskset, image, sessions, vault};
 pub(crate) use authoring::PAID_KINDS;
 use authoring::Studio;
 pub use authoring::{Crew, TaskLimits};
@@ -148,7 +148,9 @@ pub async fn build(
     selection: &Selection,
     options: &BuildOptions,
 ) -> Result<Build> {
-    let mut sources = selection.selected.clone();
+    let excluded = sessions::excluded_among(plan.store(), &selection.selected)?;
+    let (excluded, mut sources): (Vec<_>, Vec<_>) =
+        selection.selected.iter().cloned().partition(|it| excluded.contains(it.id()));
     sources.sort_by_key(|source| (Reverse(source.ended_at), source.id().to_owned()));
     let access = Arc::new(Access {
         network: Network { allowed: options.environment.allowlist.clone(), upstream: options.upstream.clone() },
@@ -163,6 +165,12 @@ pub async fn build(
     let pending = sources.iter().zip(bundle::add_jobs(plan, &sources)).map(|(it, bundle)| builder.judge(it, bundle));
 
     let (mut tasks, mut rejections) = (Vec::new(), selection.rejections.clone());
+    let why = Code::ExcludedByCatalog.because("excluded by catalog");
+    rejections.extend(excluded.into_iter().map(|it| Rejected {
+        name: it.name,
+        why: why.clone(),
+        evidence: Vec::new(),
+    }));
     for (source, verdicts) in sources.iter().zip(try_join_all(pending).await?) {
         for verdict in verdicts {
             match verdict {

@@ -7,7 +7,7 @@ use retro_agents::Host;
 use retro_agents::llm::Llm;
 use retro_store::{At, Digest, Entry, Folder, Store, Tree};
 use retro_tasksets::Task;
-use retro_tasksets::authored::{ScorerPackage, stored, stored_json};
+use retro_tasksets::authored::{ScorerPackage, is_litter, stored, stored_json};
 use serde_json::{Value, json};
 use walkdir::WalkDir;
 
@@ -82,13 +82,10 @@ fn difference(taskset: &Taskset, task: &Task, files: &Tree) -> Option<String> {
     expected.changes_to(&digests.collect()).paths().next().map(Into::into)
 }
 
-/// Less what a file manager or Python leaves behind.
 fn published(taskset: &Taskset, task: &Task) -> impl Iterator<Item = (String, Vec<u8>)> {
     let folder = taskset.path(&folder_of(task));
-    let entries = WalkDir::new(&folder)
-        .into_iter()
-        .filter_entry(|it| ![".DS_Store", "__pycache__"].iter().any(|name| it.file_name() == *name));
-    entries
-        .flatten()
-        .filter_map(move |it| Some((it.path().strip_prefix(&folder).ok()?.to_str()?.into(), fs::read(it.path()).ok()?)))
+    WalkDir::new(&folder).into_iter().flatten().filter_map(move |file| {
+        let name = file.path().strip_prefix(&folder).ok()?.to_str().filter(|name| !is_litter(name))?;
+        Some((name.into(), fs::read(file.path()).ok()?))
+    })
 }

@@ -1,6 +1,7 @@
 //! The jobs that run a scorer on given changes.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -15,6 +16,9 @@ use serde_json::json;
 use super::Entry;
 use crate::launching::Grounds;
 use crate::{IN_CONTAINER, audience};
+
+/// A failure that took longer may be a busy machine's, and counts only if it happens again.
+const SLOW: Duration = Duration::from_secs(30);
 
 pub struct Regrade {
     pub name: String,
@@ -77,6 +81,29 @@ impl Job for Measure {
     }
 
     async fn run(&self, store: &Store) -> Result<Self::Output> {
+        let (started, readings) = (Instant::now(), self.once(store).await?);
+        let is_doubtful = match &readings {
+            Ok(readings) => started.elapsed() > SLOW && self.package.manifest.is_settled_by(readings),
+            Err(fault) => self.entry.is_case && fault.status == FaultKind::ScorerTimeout,
+        };
+        if is_doubtful { self.once(store).await } else { Ok(readings) }
+    }
+
+    fn cost(&self) -> Cost {
+        IN_CONTAINER
+    }
+
+    fn audience(&self) -> Audience {
+        audience(self.entry.is_private)
+    }
+
+    fn still_holds(&self, readings: &Self::Output) -> bool {
+        readings.is_ok() || self.entry.is_case
+    }
+}
+
+impl Measure {
+    async fn once(&self, store: &Store) -> Result<Scoring<Vec<Reading>>> {
         let (package, Entry { changes, draw: (seed, _), .. }) = (&self.package, &self.entry);
         let Some(ghostlab) = &self.grounds.ghostlab else {
             return package.measure(&self.grounds.engine, store, changes, *seed).await;
@@ -98,17 +125,5 @@ impl Job for Measure {
             }
             _ => Err(FaultKind::ScorerError.because(detail)),
         })
-    }
-
-    fn cost(&self) -> Cost {
-        IN_CONTAINER
-    }
-
-    fn audience(&self) -> Audience {
-        audience(self.entry.is_private)
-    }
-
-    fn still_holds(&self, readings: &Self::Output) -> bool {
-        readings.is_ok() || self.entry.is_case
     }
 }

@@ -6,9 +6,10 @@ use anyhow::Result;
 use retro_agents::llm::{Conversation, Llm, Tool, ToolCall};
 use retro_archive::answer::Asker;
 use retro_orchestrator::Failure;
-use retro_store::{Store, Tree};
+use retro_store::{Changes, Store, Tree};
 use retro_tasksets::authored::{FaultKind, Judge, Mode, Reading, ScorerPackage, Scoring};
 use retro_tasksets::git;
+use retro_tasksets::mining::is_source;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
@@ -42,10 +43,17 @@ pub async fn ask(
         _ => conversation.with_schema("verdicts", &judge.answer_schema()),
     };
     let measured = Value::from_iter(measured.iter().map(|reading| (reading.id.clone(), json!(reading.value))));
-    let diff = shortened(&git::patch_of(store, package.base, &entry.changes)?);
+    // If some of it must be left out, that is a lock file rather than the code.
+    let (code, rest) = entry.changes.0.clone().into_iter().partition(|(path, _)| is_source(path));
+    let [code, rest] = [code, rest].map(|part| git::patch_of(store, package.base, &Changes(part)));
+    let diff = shortened(&[code?, rest?].concat());
     conversation.say(&json!({"task": package.task["prompt"], "measured": measured, "diff": diff}).to_string());
 
-    let (budget, topic, sample) = (grader.budget.clone(), entry.name.clone(), entry.draw.0 as u32);
+    let (budget, topic, sample) = (
+        grader.budget.clone(),
+        entry.name.clone(),
+        entry.draw.0 as u32 ^ entry.draw.1.map_or(0, |at| at.as_second() as u32),
+    );
     let (asker, mut complaints) = (Asker { llm, budget, topic, sample, deadline: Instant::now() + TIME }, 0);
     for _ in 0..ROUNDS {
         let answer = match asker.ask(grader.plan, &mut conversation).await {

@@ -11,7 +11,7 @@ use retro_agents::{Budget, Host};
 use retro_containers::Venue;
 use retro_orchestrator::{Handle, Plan};
 use retro_store::{Changes, Digest, Store};
-use retro_tasksets::authored::{Score, ScorerPackage, Scoring};
+use retro_tasksets::authored::{FaultKind, Score, ScorerPackage, Scoring};
 use retro_tasksets::{Grade, Scorer, Task};
 
 use crate::launching::Grounds;
@@ -47,11 +47,29 @@ impl Grounds {
     }
 }
 
+pub(crate) fn fails_under_ghostlab(fault: &str) -> String {
+    format!("under Ghostlab the reference solution fails: {fault}\nhint: run this taskset without it")
+}
+
 impl Grader<'_> {
     /// With `at`, it is run afresh.
     pub fn test(&self, task: &Task, name: &str, changes: Changes, at: Option<Timestamp>) -> Handle<Grade> {
         let (name, grounds) = (format!("{}/{name}", task.task_id), self.grounds.clone());
         self.plan.add(Regrade { name, grounds, scorer: task.scorer, is_private: task.is_private, changes, at })
+    }
+
+    /// Ghostlab lets a scorer read less of an image, so there the solution must pass first.
+    pub async fn score_attempt(&self, task: &Task, entry: Entry) -> Result<Scoring<Score>> {
+        if self.grounds.ghostlab.is_some() {
+            let (name, changes) = (format!("{}/oracle", task.task_id), task.solution.clone());
+            let proof = self.score(Entry { name, changes, draw: (0, None), ..entry.clone() }).await?;
+            match proof.map(|score| score.shortfall()) {
+                Ok(None) => {}
+                Ok(Some(fault)) => return Ok(Err(FaultKind::ScorerError.because(fails_under_ghostlab(&fault)))),
+                Err(fault) => return Ok(Err(fault)),
+            }
+        }
+        self.score(entry).await
     }
 
     /// No judge is paid for a tree that has failed a hard gate.

@@ -63,7 +63,11 @@ impl Governor {
         *in_a_row += 1;
         *self.last_outage.lock().unwrap_or_else(PoisonError::into_inner) = Some(cause.clone());
         if *in_a_row >= PAUSE_AFTER {
-            self.paused_by.get_or_init(|| cause.clone());
+            self.pause(cause.clone());
         }
+    }
+
+    pub fn pause(&self, cause: String) {
+        let _ = self.paused_by.set(cause);
     }
 }

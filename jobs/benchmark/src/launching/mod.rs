@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use retro_agents::ghostlab::Ghostlab;
-use retro_agents::{Agent, Allowance, Endpoint, Host, Interruption, Launch, Work};
+use retro_agents::{Agent, Allowance, Endpoint, Host, Interruption, Launch, Process, Work};
 use retro_containers::{Blueprint, Engine, Image};
 use retro_orchestrator::{Failure, Plan};
 use retro_store::{Digest, Store};
@@ -65,7 +65,8 @@ impl Hired {
         let (tools, cap) =
             (Tools::pin(plan, agent, images, host).await.with_context(|| cannot_run(agent))?, agent.access().and(cap));
         let config = Digest::of_json(&(&agent.kind, tools.as_ref().map(|tools| tools.digest), cap));
-        let config = grounds.version().map_or(config, |version| Digest::of_json(&(config, version)));
+        let terms = grounds.version().and(agent.process()).map(Process::openshell_terms).transpose()?;
+        let config = grounds.version().map_or(config, |version| Digest::of_json(&(config, version, terms)));
         Ok(Self { agent: agent.clone(), tools, config, cap })
     }
 
@@ -96,6 +97,13 @@ impl Means {
             Some(ghostlab) => {
                 let (work, interruption) = ghostlab.launch(launch, process, agent.cli).await?;
                 work.traffic.iter().flat_map(|traffic| &traffic.calls).for_each(|call| governor.budget.charge(call));
+                if work.traffic.is_none() && interruption.is_none() && !models.is_empty() && governor.budget.is_capped()
+                {
+                    governor.pause(format!(
+                        "{} ended without saying what it spent, so the cap may have been passed",
+                        agent.id
+                    ));
+                }
                 (work, interruption)
             }
             None => {

@@ -73,7 +73,11 @@ impl Pending {
             is_private: task.is_private,
             is_case: false,
         };
-        grader.score(entry).await.map(|score| Ok(Graded::ByPackage(score))).or_else(|error| error.downcast().map(Err))
+        grader
+            .score_attempt(task, entry)
+            .await
+            .map(|score| Ok(Graded::ByPackage(score)))
+            .or_else(|error| error.downcast().map(Err))
     }
 
     /// Returns whether it was left for a later run.

@@ -11,6 +11,7 @@ use retro_tasksets::{Grade, Task, git};
 use serde::{Deserialize, Serialize};
 
 use super::session::Session;
+use crate::grading::fails_under_ghostlab;
 use crate::launching::Grounds;
 use crate::{IN_CONTAINER, audience};
 
@@ -98,9 +99,7 @@ impl Job for Score {
         if let Some(proof) = &self.proof
             && let Some(fault) = &proof.output().await?.fault
         {
-            let cause =
-                format!("under Ghostlab the reference solution fails: {fault}\nhint: run this taskset without it");
-            return Err(Failure::Error { job: Self::KIND.into(), cause: cause.into() }.into());
+            return Err(Failure::Error { job: Self::KIND.into(), cause: fails_under_ghostlab(fault).into() }.into());
         }
         match &self.candidate.output().await?.changes {
             Ok(changes) => self.grounds.test(store, self.scorer, changes).await,

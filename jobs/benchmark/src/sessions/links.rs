@@ -10,19 +10,19 @@ use retro_tasksets::git::{History, Repo};
 use retro_tasksets::mining::{Gates, Rejected, Scan, Source, SourceName};
 use retro_tasksets::{Code, Rejection};
 
-use super::{Examined, Sessions};
+use super::{Examined, SessionChoice, Sessions};
 
 /// Gives each commit that a session made the turns that asked for it. With `is_strict`, one that a session made but
 /// that holds more than its edits is rejected. Otherwise its message stays its prompt, as any other commit's does.
 pub(crate) async fn link(
     plan: &Plan,
-    sessions: &Sessions,
+    (sessions, choice): (&Sessions, &SessionChoice),
     repo: &Repo,
     scan: &mut Scan,
     (gates, window, is_strict): (&Gates, SignedDuration, bool),
 ) -> Result<()> {
     let is_here = |known: &Repo, root: Option<&str>| known.id == repo.id || root == repo.root.to_str();
-    let records = sessions.records.iter().filter(|it| !it.is_subagent);
+    let records = choice.among(&sessions.records).0.into_iter();
     let records =
         records.filter(|it| sessions.known(it).is_ok_and(|known| is_here(&known.repo, it.git.root.as_deref())));
     let mut examined =

@@ -13,8 +13,9 @@ mod proof;
 mod replay;
 mod sources;
 mod trail;
+mod walk;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -25,7 +26,9 @@ use retro_archive::catalog::{self, Record};
 use retro_archive::repo_state::RepoState;
 use retro_archive::{Archived, Key, Layout, Preferences, Refresh, Survey};
 use retro_orchestrator::{Failure, Plan};
+use retro_store::Store;
 use retro_tasksets::git::Repo;
+use retro_tasksets::mining::Source;
 use retro_tasksets::{Code, Verdict};
 
 pub use self::choice::SessionChoice;
@@ -122,6 +125,18 @@ impl Sessions {
         }
         keys
     }
+}
+
+/// The sources whose sessions the catalog has come to exclude since they were selected.
+pub(crate) fn excluded_among<'a>(store: &Store, sources: &'a [Source]) -> Result<HashSet<&'a str>> {
+    let private = Vec::from_iter(sources.iter().filter(|source| source.is_from_session()));
+    let records = if private.is_empty() { Vec::new() } else { catalog::read(Layout(store.root()))? };
+    let keys = HashSet::<_>::from_iter(records.iter().filter(|it| it.excluded).map(|it| Some(it.key.to_string())));
+    Ok(private
+        .into_iter()
+        .filter(|it| keys.contains(&it.provenance.prompt_provenance.session_key))
+        .map(Source::id)
+        .collect())
 }
 
 /// Where it worked, or if that is gone, the repository that it was in.

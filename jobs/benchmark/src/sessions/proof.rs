@@ -1,33 +1,22 @@
-//! The job that finds which commits a session made, and proves each.
-//!
-//! A time or a subject only puts a commit forward. It is accepted if the session's edits, done again on its
-//! parent, give exactly what it holds.
+//! The job that finds where a session began, and which commits it made.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
-use jiff::{SignedDuration, Timestamp};
-use regex::Regex;
+use jiff::Timestamp;
 use retro_archive::Key;
 use retro_archive::repo_state::RepoState;
 use retro_orchestrator::{Job, Spec, blocking};
 use retro_store::{Digest, Store};
-use retro_tasksets::git::{Branches, Commit, History, Repo};
-use retro_tasksets::{Code, Rejection, Verdict};
+use retro_tasksets::Rejection;
+use retro_tasksets::git::{Branches, History, Repo};
 use serde::{Deserialize, Serialize};
 
-use super::replay::{Pending, Proof};
-use super::trail::{Deed, Trail, What};
-
-/// Git counts whole seconds.
-const SLACK: SignedDuration = SignedDuration::from_secs(2);
-
-static APPROVAL: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i)^\W*(lgtm|looks (good|great)|ship it|approved|perfect|great|thanks|thank you)\b[^?]{0,40}$")
-        .expect("it is valid")
-});
+use super::replay::Pending;
+use super::trail::{Trail, What};
+use super::walk::Walk;
 
 /// A repository, with the commits of its branches once they are needed.
 pub struct Known {
@@ -63,6 +52,7 @@ pub struct Findings {
 pub struct Turn {
     pub event_id: String,
     pub text: String,
+    pub at: Option<Timestamp>,
 }
 
 /// The commits that follow from the same turns.
@@ -138,7 +128,7 @@ impl Prove {
         let cwd = trail.cwd.as_ref().map_or(repo.root.clone(), PathBuf::from);
         let (roots, start) = (spellings(&cwd, &repo.root), self.start(trail));
         let trusts_commands =
-            start.is_clean == Some(true) && start.head.as_ref().is_some_and(|(_, how)| how != RECORDED);
+            start.is_clean == Some(true) && start.head.as_ref().is_some_and(|(_, how)| how == CAPTURED);
         let mut walk = Walk {
             history: History::open(repo)?,
             branches,
@@ -147,20 +137,27 @@ impl Prove {
             found: Findings { start, ..Findings::default() },
             turns_done: 0,
         };
-        for deed in &trail.deeds {
+        for (index, deed) in trail.deeds.iter().enumerate() {
             match &deed.what {
                 What::Turn(text) => {
                     // The agent that gets this prompt has the repository elsewhere.
-                    let text =
-                        roots.iter().fold(text.clone(), |text, root| text.replace(&format!("{}/", root.display()), ""));
-                    walk.found.turns.push(Turn { event_id: deed.event_id.clone(), text });
+                    let relative = |text: String, root: &str| text.replace(&format!("{root}/"), "").replace(root, ".");
+                    let text = roots
+                        .iter()
+                        .filter_map(|root| root.to_str().filter(|it| it.len() > 1))
+                        .fold(text.clone(), relative);
+                    walk.found.turns.push(Turn {
+                        event_id: deed.event_id.clone(),
+                        text,
+                        at: deed.times.map(|(at, _)| at),
+                    });
                 }
                 What::Edit { edit, before } => {
                     let turn = walk.found.turns.len().saturating_sub(1);
                     walk.found.edited.extend(walk.pending.add_edit(edit, *before, turn).cloned());
                 }
                 What::Command { line, .. } => walk.pending.add_command(line),
-                What::Commit { line, sha } => walk.commit(deed, line, sha.as_deref())?,
+                What::Commit { line, sha } => walk.commit(deed, line, sha.as_deref(), &trail.deeds[index + 1..])?,
             }
         }
         walk.after_the_end(self.end.as_ref()).map(|()| walk.found)
@@ -174,10 +171,7 @@ impl Prove {
         if let Some(state) =
             self.start.as_ref().filter(|state| work_began.is_none_or(|began| state.captured_at <= began))
         {
-            return Start {
-                head: Some((state.head_sha.clone(), "captured_start".into())),
-                is_clean: Some(state.clean),
-            };
+            return Start { head: Some((state.head_sha.clone(), CAPTURED.into())), is_clean: Some(state.clean) };
         }
         let printed = |commands: &[&str]| {
             trail.deeds[..first_work.unwrap_or(0)].iter().find_map(|deed| match &deed.what {
@@ -190,153 +184,17 @@ impl Prove {
         let asked = printed(&["git rev-parse HEAD"]).and_then(|output| output.split_whitespace().next());
         let head = match asked.filter(|_| is_clean == Some(true)) {
             Some(head) => Some((head.into(), "rollout_command".into())),
-            None => trail.head.clone().map(|head| (head, RECORDED.into())),
+            None => trail.head.clone().map(|head| (head, "recorded_commit".into())),
         };
         Start { head, is_clean: trail.was_clean.or(is_clean.filter(|is_clean| *is_clean)) }
     }
 }
 
-const RECORDED: &str = "recorded_commit";
+const CAPTURED: &str = "captured_start";
 
 /// The repository's folder as it is, and as the session saw it, which may be through a link.
 fn spellings(cwd: &Path, root: &Path) -> Vec<PathBuf> {
     let depth = cwd.canonicalize().ok().and_then(|real| Some(real.strip_prefix(root).ok()?.components().count()));
     // A folder that is gone was most likely a worktree's own.
     cwd.ancestors().nth(depth.unwrap_or(0)).into_iter().chain([root]).map(Into::into).collect()
-}
-
-struct Walk<'a> {
-    history: History<'a>,
-    branches: &'a Branches,
-    /// Where the session is, if that is known.
-    head: Option<&'a str>,
-    pending: Pending,
-    found: Findings,
-    /// How many turns came before its last commit.
-    turns_done: usize,
-}
-
-impl<'a> Walk<'a> {
-    fn commit(&mut self, deed: &Deed, line: &str, sha: Option<&str>) -> Result<()> {
-        let is_in_time =
-            |it: &Commit| deed.times.is_some_and(|(began, ended)| (began - SLACK..=ended + SLACK).contains(&it.time));
-        let is_worded_so = |it: &Commit| {
-            it.message.lines().next().is_some_and(|subject| !subject.is_empty() && line.contains(subject))
-        };
-        let is_next = |it: &Commit| it.parents.first().map(String::as_str) == self.head;
-        // A rebase gives the same change another parent, and a later time than its author's.
-        let is_candidate = |it: &Commit| {
-            is_in_time(it) || is_worded_so(it) && (is_next(it) || self.head.is_none() && !it.was_rewritten)
-        };
-        let mut candidates = match sha.map(|sha| (sha, self.branches.find(sha))) {
-            Some((_, Some(commit))) => vec![commit],
-            Some((sha, None)) => {
-                self.found.lost = Some(Code::OutcomeNotDurable.because(format!("its commit {sha} is on no branch")));
-                return Ok(());
-            }
-            None => self.branches.commits.iter().filter(|it| is_candidate(it)).collect(),
-        };
-        candidates.retain(|it| it.parents.len() == 1 && !self.is_known(it));
-
-        let (mut proven, mut refuted) = (Vec::new(), Vec::new());
-        for commit in candidates {
-            match self.prove(commit)? {
-                Ok(proof) => proven.push((commit, proof)),
-                Err(why) => refuted.extend(
-                    (sha.is_some() || is_worded_so(commit) && (is_in_time(commit) || is_next(commit)))
-                        .then_some((commit, why)),
-                ),
-            }
-        }
-        if proven.len() > 1 {
-            proven.retain(|(commit, _)| is_next(commit) && (is_worded_so(commit) || is_in_time(commit)));
-        }
-        refuted.sort_by_key(|(commit, _)| (is_next(commit), is_in_time(commit), commit.time));
-        match (proven.pop(), refuted.pop()) {
-            (Some((commit, proof)), _) if proven.is_empty() => {
-                self.accept(&commit.parents[0], commit, proof, deed.times.map(|(_, ended)| ended), "rollout_commit");
-            }
-            (_, Some((commit, why))) => {
-                self.pending
-                    .settle(&self.history.changed_paths(&commit.parents[0], &commit.sha)?.into_iter().collect());
-                self.found.unproven.push((commit.sha.clone(), why));
-                (self.head, self.turns_done) = (Some(&*commit.sha), self.found.turns.len());
-            }
-            _ => {
-                self.found.lost = Some(
-                    Code::NoExactBaseSha
-                        .because("it ran `git commit`, but no one commit on a branch holds just its edits"),
-                )
-            }
-        }
-        Ok(())
-    }
-
-    /// Someone may have committed the session's last edits for it.
-    fn after_the_end(&mut self, end: Option<&RepoState>) -> Result<()> {
-        let Some(head) = self.head else { return Ok(()) };
-        let is_approved = self.found.turns.last().is_some_and(|turn| APPROVAL.is_match(turn.text.trim()));
-        let ended_on = end.filter(|end| end.clean && is_approved).and_then(|end| self.branches.find(&end.head_sha));
-        if let Some(commit) = ended_on.filter(|commit| commit.sha != head) {
-            let not_after =
-                || Err(Code::OutcomeNotDurable.because("it ended on a commit that does not follow its start"));
-            match if self.history.descends(&commit.sha, head)? {
-                self.pending.prove(&self.history, head, &commit.sha)?
-            } else {
-                not_after()
-            } {
-                Ok(proof) => self.accept(head, commit, proof, None, "captured_end"),
-                Err(why) => self.found.lost = Some(why),
-            }
-        } else if !self.pending.is_empty() {
-            for commit in self.branches.children_of(head).filter(|commit| commit.parents.len() == 1) {
-                if let Ok(proof) = self.prove(commit)? {
-                    self.accept(head, commit, proof, None, "replayed_commit");
-                    return Ok(());
-                }
-            }
-            let is_dirty = end.is_some_and(|end| !end.clean);
-            self.found.lost = self
-                .found
-                .lost
-                .take()
-                .or(is_dirty.then(|| Code::OutcomeNotDurable.because("it ended with changes that were not committed")));
-        }
-        Ok(())
-    }
-
-    fn prove(&self, commit: &Commit) -> Result<Verdict<Proof>> {
-        let empty = || Code::OutcomeNotDurable.because(format!("{} changes nothing", &commit.sha[..12]));
-        if self.branches.find(&commit.parents[0]).is_none_or(|parent| parent.tree == commit.tree) {
-            return Ok(Err(empty()));
-        }
-        self.pending.prove(&self.history, &commit.parents[0], &commit.sha)
-    }
-
-    fn is_known(&self, commit: &Commit) -> bool {
-        self.found
-            .pieces
-            .iter()
-            .flat_map(|piece| &piece.commits)
-            .chain(self.found.unproven.iter().map(|(sha, _)| sha))
-            .any(|sha| *sha == commit.sha)
-    }
-
-    fn accept(&mut self, base: &str, commit: &'a Commit, proof: Proof, ended_at: Option<Timestamp>, resolution: &str) {
-        let (turns, Findings { pieces, lost, .. }) = (self.found.turns.len(), &mut self.found);
-        let first_turn = proof.first_turn.unwrap_or(usize::MAX).min(self.turns_done).min(turns.saturating_sub(1));
-        // With no word from the user in between, it goes on with the same work.
-        let continued = pieces.pop_if(|last| last.turns.end == turns && last.outcome() == base);
-        let mut piece = continued.unwrap_or_else(|| {
-            let (commits, edits, ended_at, resolution) = Default::default();
-            Piece { base: base.into(), commits, turns: first_turn..turns, edits, ended_at, resolution }
-        });
-        piece.commits.push(commit.sha.clone());
-        piece.turns.start = piece.turns.start.min(first_turn);
-        pieces.push(Piece { edits: piece.edits + proof.edits, ended_at, resolution: resolution.into(), ..piece });
-        // A commit that failed or was amended has been made good.
-        *lost = None;
-        self.pending.settle(&proof.settled);
-        (self.head, self.turns_done) = (Some(&*commit.sha), turns);
-    }
 }

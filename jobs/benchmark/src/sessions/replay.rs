@@ -18,7 +18,7 @@ pub struct Pending {
     roots: Vec<PathBuf>,
     edits: Vec<Edit>,
     commands: Vec<String>,
-    /// Whether the start is known to be clean, so that a command which names a file can stand for an edit.
+    /// Whether a hook saw a clean start, so that a command can stand for an edit.
     trusts_commands: bool,
 }
 
@@ -34,8 +34,9 @@ pub struct Proof {
     /// The files that the commit changed, and those whose edits came to nothing.
     pub settled: BTreeSet<String>,
     pub edits: usize,
-    /// The first turn whose edits it holds.
+    /// Of the turns whose edits it holds.
     pub first_turn: Option<usize>,
+    pub last_turn: Option<usize>,
 }
 
 impl Pending {
@@ -59,9 +60,15 @@ impl Pending {
     }
 
     pub fn add_command(&mut self, line: &str) {
-        const ONLY_LOOK: [&str; 5] = ["git add", "git commit", "git diff", "git log", "git status"];
-        let parts = line.split(['\n', ';', '&', '|']).map(str::trim);
-        self.commands.extend(parts.filter(|part| !ONLY_LOOK.iter().any(|it| part.starts_with(it))).map(Into::into));
+        const ONLY_LOOK: &str = "cat cd echo find git grep head ls nl pwd rg tail true wc";
+        let may_write = |part: &&str| match part.split(' ').next().unwrap_or_default() {
+            _ if part.contains('>') || part.starts_with("git rm") || part.starts_with("git mv") => true,
+            "sed" => part.contains(" -i"),
+            program => !program.is_empty() && !ONLY_LOOK.split(' ').any(|it| it == program),
+        };
+        // What follows is a message.
+        let line = line.split("git commit").next().unwrap_or_default();
+        self.commands.extend(line.split(['\n', ';', '&', '|']).map(str::trim).filter(may_write).map(Into::into));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -82,7 +89,8 @@ impl Pending {
             let failure = match replayed.get(path) {
                 Some(Ok(ours)) if ours.as_deref().map(fingerprint) == committed.as_deref().map(fingerprint) => continue,
                 _ if committed.is_none() && is_named_by(&["rm ", "git rm "]) => continue,
-                _ if self.trusts_commands && is_named_by(&[""]) => continue,
+                Some(_) if self.trusts_commands && is_named_by(&[""]) => continue,
+                None if self.trusts_commands && (self.edits.is_empty() || !self.commands.is_empty()) => continue,
                 Some(Ok(_)) => {
                     Code::ReconstructionPostMismatch.because(format!("{path} is not as the session's edits left it"))
                 }
@@ -99,7 +107,7 @@ impl Pending {
         for (path, text) in replayed {
             settled.extend((text == Ok(history.text(base, &path)?)).then_some(path));
         }
-        Ok(Ok(Proof { settled, edits, first_turn }))
+        Ok(Ok(Proof { settled, edits, first_turn, last_turn: held().map(|edit| edit.turn).max() }))
     }
 
     /// Each edited file as the edits leave it, or why they do not fit it.
@@ -150,6 +158,7 @@ impl Edit {
 }
 
 fn names(command: &str, path: &str) -> bool {
-    let mut words = command.split(|c: char| c.is_whitespace() || "'\"<>=".contains(c)).filter(|word| !word.is_empty());
-    words.any(|word| Path::new(path).ends_with(word.trim_start_matches("./")) || Path::new(word).ends_with(path))
+    let mut words =
+        command.split(|c: char| c.is_whitespace() || "'\"<>=".contains(c)).map(|word| word.trim_start_matches("./"));
+    words.any(|word| !word.is_empty() && Path::new(path).ends_with(word) || Path::new(word).ends_with(path))
 }

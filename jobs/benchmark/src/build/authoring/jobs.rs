@@ -10,7 +10,7 @@ use retro_store::{Digest, Object, Store, Tree};
 use retro_tasksets::authored::{Commission, Definitions, Subject, Submission};
 use retro_tasksets::{Verdict, WALL_TIME};
 
-use super::workspace::{FEEDBACK, VALIDATION};
+use super::workspace::{FEEDBACK, JUDGE, VALIDATION};
 use crate::launching::{Hired, Means, interrupted};
 use crate::{IN_CONTAINER, audience};
 
@@ -23,13 +23,14 @@ pub const PAID_KINDS: [&str; 3] = ["define", "build-scorer", "audit"];
 #[derive(Clone)]
 pub struct Play<const ROLE: usize> {
     pub name: String,
-    pub hired: Arc<Hired>,
+    /// Covers the agent's definition, but not its CLI's version: an update is no reason to build the tasks again.
+    pub agent: Digest,
     pub blueprint: Blueprint,
     pub workspace: Tree,
     pub by_products: Vec<String>,
     pub is_private: bool,
     /// `None` if the run is cached.
-    pub means: Option<Means>,
+    pub means: Option<(Arc<Hired>, Means)>,
 }
 
 impl<const ROLE: usize> Job for Play<ROLE> {
@@ -41,10 +42,11 @@ impl<const ROLE: usize> Job for Play<ROLE> {
         self.name.clone()
     }
 
-    /// A scorer's evidence may hold times, and measuring again is no reason to pay again.
+    /// A scorer's evidence may hold times, and a judge comes and goes with its key. Neither is a reason to pay again.
     fn describe(&self, spec: &mut Spec) {
-        let workspace = Digest::of_json(&self.workspace.filtered(|path| ![FEEDBACK, VALIDATION].contains(&path)));
-        spec.param("agent", &self.hired.config).param("brief", &Digest::of(ROLES[ROLE].brief));
+        let workspace =
+            Digest::of_json(&self.workspace.filtered(|path| ![FEEDBACK, JUDGE, VALIDATION].contains(&path)));
+        spec.param("agent", &self.agent).param("brief", &Digest::of(ROLES[ROLE].brief));
         spec.param("blueprint", &self.blueprint).param("workspace", &workspace);
     }
 
@@ -59,8 +61,9 @@ impl<const ROLE: usize> Job for Play<ROLE> {
             by_products: &self.by_products,
             has_output: true,
         };
-        let means = self.means.as_ref().context("its cached result has vanished\nhint: run the command again")?;
-        let (work, interruption) = means.launch(store, &self.hired, launch).await?;
+        let (hired, means) =
+            self.means.as_ref().context("its cached result has vanished\nhint: run the command again")?;
+        let (work, interruption) = means.launch(store, hired, launch).await?;
         if let Some(interruption) = interruption {
             return Err(interrupted(interruption));
         }

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
-use retro_agents::{Agent, ROLES};
+use retro_agents::{Agent, ROLES, Toolbox};
 use retro_containers::{Blueprint, Engine};
 use retro_orchestrator::{Failure, Job, Plan};
 use retro_store::{Digest, Entry, Folder, Kind, Tree};
@@ -24,12 +24,14 @@ pub use retro_tasksets::authored::Limits as TaskLimits;
 use retro_tasksets::authored::{Definitions, Sides, Subject, Workbench};
 use retro_tasksets::mining::Source;
 use retro_tasksets::{Code, Task, Verdict, some_of};
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use super::Stop;
 use super::ladder::Proven;
 use crate::bundle::Bundle;
 use crate::launching::{Governor, Grounds, Halt, Hired, Means};
+use crate::taskset::Record;
 use crate::{Supplies, Taskset};
 pub use jobs::PAID_KINDS;
 use jobs::{BUILDER, DEFINER, Lint, Play};
@@ -42,7 +44,7 @@ pub struct Crew {
     pub agents: [Agent; 3],
     pub supplies: Supplies,
     pub limits: TaskLimits,
-    /// How often a scorer may be built for one task.
+    /// How many tries an agent gets at one thing.
     pub rounds: u32,
     /// The model that scorers may use, with its provider.
     pub judge: Option<String>,
@@ -54,6 +56,17 @@ pub(super) struct Studio<'a> {
     crew: &'a Crew,
     grounds: Grounds,
     governor: Arc<Governor>,
+    judge: Option<String>,
+}
+
+/// The last one that was set up, so that a build with no key does not take a judge away.
+#[derive(Serialize, Deserialize)]
+struct Judge {
+    model: String,
+}
+
+impl Record for Judge {
+    const SCHEMA: &str = "retro-build-judge-v1";
 }
 
 /// The work on one source.
@@ -73,7 +86,10 @@ impl<'a> Studio<'a> {
     pub async fn open(plan: &'a Plan, engine: &Engine, taskset: &'a Taskset, crew: &'a Crew) -> Result<Self> {
         let journal = taskset.path(FOLDER).join(Governor::JOURNAL);
         let governor = Governor::open(plan, Play::<BUILDER>::KIND, &journal, &crew.supplies)?.into();
-        Ok(Self { plan, taskset, crew, grounds: crew.supplies.grounds(plan, engine).await?, governor })
+        let file = format!("{FOLDER}/{}", workspace::JUDGE);
+        crew.judge.iter().try_for_each(|model| taskset.write(&file, &Judge { model: model.clone() }))?;
+        let judge = taskset.read(&file)?.map(|Judge { model }| model);
+        Ok(Self { plan, taskset, crew, grounds: crew.supplies.grounds(plan, engine).await?, governor, judge })
     }
 
     /// The tasks come first.
@@ -103,22 +119,26 @@ impl<'a> Studio<'a> {
 
 impl Sitting<'_> {
     async fn tasks(&self) -> Result<Vec<Verdict<Task>>, Stop> {
-        let output = self.play::<DEFINER>("definer", self.material.clone()).await??;
-        let (source_id, limits) = (self.source.id().into(), self.studio.crew.limits);
+        let (source, limits) = (self.source, self.studio.crew.limits);
         let events = self.material.get(workspace::EVENTS).map_or(Digest::of(""), |entry| entry.digest);
-        let linted = self
-            .studio
-            .plan
-            .run(Lint { output, subject: Subject { source_id, sides: self.sides(), events, limits } })
-            .await?;
-        let Definitions { tasks, rejections } = Result::as_ref(&linted)?;
+        let private = vec![
+            format!("{:.7}", source.outcome.sha),
+            source.outcome.tree.clone(),
+            source.repo_root.display().to_string(),
+        ];
+        let subject = Subject { source_id: source.id().into(), sides: self.sides(), events, private, limits };
+        let lint = async |output| {
+            let linted = Verdict::clone(&*self.studio.plan.run(Lint { output, subject: subject.clone() }).await?);
+            Ok(linted.and_then(Definitions::unless_all_slips))
+        };
+        let Definitions { tasks, rejections } = self.play_until::<DEFINER, _>("definer", &self.material, lint).await?;
 
         let built = tasks.iter().map(async |task| match self.task(task).await {
             Ok(task) => Ok(Ok(task)),
             Err(stop) => stop.into_verdict().map(|verdict| verdict.map_err(|why| why.about(&task.candidate_id))),
         });
         let mut verdicts = try_join_all(built).await?;
-        verdicts.extend(rejections.iter().cloned().map(Err));
+        verdicts.extend(rejections.into_iter().map(Err));
         if verdicts.is_empty() {
             verdicts.push(Err(Code::NoStableGoal.because("the definer found no goal to replay")));
         }
@@ -129,16 +149,44 @@ impl Sitting<'_> {
         Sides { base: self.bundle.base.tree, outcome: self.bundle.outcome.tree }
     }
 
+    /// Sends malformed work back, as often as the crew allows.
+    async fn play_until<const ROLE: usize, T>(
+        &self,
+        folder: &str,
+        given: &Tree,
+        check: impl AsyncFn(Tree) -> Result<Verdict<T>, Stop>,
+    ) -> Result<T, Stop> {
+        let (mut number, mut workspace, mut place) = (1, given.clone(), folder.to_owned());
+        loop {
+            let output = self.play::<ROLE>(&place, workspace).await?;
+            let why = match output.clone() {
+                Ok(output) => match check(output).await? {
+                    Ok(checked) => return Ok(checked),
+                    Err(why) => why,
+                },
+                Err(why) => why,
+            };
+            if number >= self.studio.crew.rounds {
+                return Err(why.into());
+            }
+            workspace =
+                workspace::sent_back(self.studio.plan.store(), number, &why, Value::Null, &output.unwrap_or_default())?;
+            workspace.extend(given.iter());
+            (number, place) = (number + 1, format!("{folder}-{}", number + 1));
+        }
+    }
+
     /// Returns what the agent wrote, which is also put on record in `folder`. A cached run needs no key or engine.
     async fn play<const ROLE: usize>(&self, folder: &str, workspace: Tree) -> Result<Verdict<Tree>, Stop> {
         let Studio { plan, crew: Crew { agents, supplies, .. }, grounds, governor, .. } = self.studio;
         let blueprint = Workbench::blueprint_for(&self.project);
-        let hired =
-            Arc::new(Hired::pin(plan, grounds, &agents[ROLE], &[&blueprint.image], None, &supplies.host).await?);
+        let dockerfile =
+            if let Toolbox::Dockerfile(dockerfile) = &agents[ROLE].toolbox { Some(dockerfile.digest()) } else { None };
+        let agent = Digest::of_json(&(&agents[ROLE].kind, dockerfile, grounds.ghostlab.is_some()));
         let (name, by_products) = (format!("{}/{folder}", self.source.id()), self.proven.by_products.clone());
         let mut job = Play::<ROLE> {
             name,
-            hired,
+            agent,
             blueprint,
             workspace,
             by_products,
@@ -146,9 +194,21 @@ impl Sitting<'_> {
             means: None,
         };
         if plan.is_repairing() || plan.peek(&job).await?.is_none() {
-            let endpoint = supplies.endpoint(&agents[ROLE], None)?;
-            let equipped = job.hired.equip(plan, &grounds.engine, &job.blueprint).await?;
-            job.means = Some(Means { grounds: grounds.clone(), governor: governor.clone(), equipped, endpoint });
+            // No one is paid while a later role lacks its key.
+            let mut endpoints =
+                agents[ROLE..].iter().map(|agent| supplies.endpoint(agent, None)).collect::<Result<Vec<_>>>()?;
+            let hire = async {
+                let hired =
+                    Hired::pin(plan, grounds, &agents[ROLE], &[&job.blueprint.image], None, &supplies.host).await?;
+                anyhow::Ok((hired.equip(plan, &grounds.engine, &job.blueprint).await?, hired))
+            };
+            let (equipped, hired) = hire.await.map_err(|error| match error.downcast_ref() {
+                Some(Failure::Stopped) => Stop::Fatal(error),
+                _ => Code::HarnessError.because(format!("{error:#}")).into(),
+            })?;
+            let means =
+                Means { grounds: grounds.clone(), governor: governor.clone(), equipped, endpoint: endpoints.remove(0) };
+            job.means = Some((hired.into(), means));
         }
         let work = plan.run(job).await.map_err(|failure| match (failure, governor.halt()) {
             (Failure::Deferred, Some(Halt::Paused { cause })) => Code::HarnessError.because(cause).into(),

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::Sitting;
 use super::jobs::{AUDITOR, Accept, BUILDER};
-use super::workspace::{FEEDBACK, VALIDATION};
+use super::workspace::{self, FEEDBACK, JUDGE, VALIDATION};
 use crate::build::Stop;
 use crate::grading::{Entry, Grader};
 
@@ -45,12 +45,12 @@ impl Sitting<'_> {
         let task_id = &assignment.task_id(self.source.id(), kind);
         let workbench =
             Workbench { project: self.project.clone(), task: assignment.record(task_id, &self.source.repo_id, kind) };
-        let commission = &Commission { workbench, sides: self.sides(), kind, model: crew.judge.clone() };
+        let commission = &Commission { workbench, sides: self.sides(), kind, model: self.studio.judge.clone() };
 
         let mut described = json!(definition);
         (described["task_id"], described["source_id"]) = (json!(task_id), json!(self.source.id()));
-        described["judge_available"] = crew.judge.is_some().into();
-        let mut common = Tree::from_iter([("task.json", stored_json(store, &described)?)]);
+        let judge = stored_json(store, &json!({"available": commission.model.is_some()}))?;
+        let mut common = Tree::from_iter([("task.json", stored_json(store, &described)?), (JUDGE, judge)]);
         common.add_below("source", &self.material);
 
         let (mut number, mut sent_back) = (0, Tree::default());
@@ -66,14 +66,11 @@ impl Sitting<'_> {
                 Ok(task) => return Ok(task),
                 Err(setback) => setback,
             };
-            let feedback = stored_json(store, &json!({"code": why.code, "detail": why.detail, "evidence": evidence}))?;
-            self.record.borrow_mut().insert(&format!("{}/{FEEDBACK}", round.folder), feedback);
+            sent_back = workspace::sent_back(store, number, &why, evidence, &output.unwrap_or_default())?;
+            self.record.borrow_mut().add_below(&round.folder, &sent_back.filtered(|path| path == FEEDBACK));
             if number >= crew.rounds {
                 return Err(why.into());
             }
-            sent_back =
-                Tree::from_iter([(FEEDBACK, feedback), ("previous/.round", stored(store, number.to_string())?)]);
-            sent_back.add_below("previous", &output.unwrap_or_default());
         }
     }
 }
@@ -173,8 +170,8 @@ impl Round<'_> {
             ("reference.patch", stored(self.store, git::patch_of(self.store, sides.base, solution)?)?),
             (VALIDATION, stored_json(self.store, validation)?),
         ]));
-        let output = self.sitting.play::<AUDITOR>(&format!("{}/auditor", self.folder), workspace).await??;
-        Ok(Audit::read(self.store, &output, sides)??)
+        let read = async |output| Ok(Audit::read(self.store, &output, sides)?);
+        self.sitting.play_until::<AUDITOR, _>(&format!("{}/auditor", self.folder), &workspace, read).await
     }
 
     /// Whether it survives code that does not parse, and keeps the code that it runs from its fixtures and its report.

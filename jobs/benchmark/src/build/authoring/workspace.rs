@@ -3,15 +3,17 @@
 use anyhow::Result;
 use retro_archive::Rollout;
 use retro_store::{Entry, Store, Tree};
+use retro_tasksets::Rejection;
 use retro_tasksets::authored::{Limits, stored, stored_json};
 use retro_tasksets::mining::Source;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::build::ladder::Proven;
 use crate::bundle::{self, Bundle};
 
 pub const EVENTS: &str = "rollout/events.jsonl";
 pub const FEEDBACK: &str = "feedback.json";
+pub const JUDGE: &str = "judge.json";
 pub const VALIDATION: &str = "scorer-validation.json";
 
 pub fn of_source(store: &Store, source: &Source, bundle: &Bundle, proven: &Proven, limits: Limits) -> Result<Tree> {
@@ -46,5 +48,13 @@ pub fn of_source(store: &Store, source: &Source, bundle: &Bundle, proven: &Prove
     ]);
     tree.add_below("repo/base", &bundle.base.tree.load(store)?);
     tree.add_below("repo/outcome", &bundle.outcome.tree.load(store)?);
+    Ok(tree)
+}
+
+/// What an agent gets besides, after its try `number` was refused.
+pub fn sent_back(store: &Store, number: u32, why: &Rejection, evidence: Value, output: &Tree) -> Result<Tree> {
+    let feedback = stored_json(store, &json!({"code": why.code, "detail": why.detail, "evidence": evidence}))?;
+    let mut tree = Tree::from_iter([(FEEDBACK, feedback), ("previous/.round", stored(store, number.to_string())?)]);
+    tree.add_below("previous", output);
     Ok(tree)
 }
