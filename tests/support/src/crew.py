@@ -42,12 +42,12 @@ TWISTS = {
 }
 
 
-def write(name, content):
+def write(name: str, content: object) -> None:
     (OUTPUT / name).parent.mkdir(parents=True, exist_ok=True)
     (OUTPUT / name).write_text(content if isinstance(content, str) else json.dumps(content))
 
 
-def variant(name, state, *replacement):
+def variant(name: str, state: str, *replacement: str) -> dict[str, str]:
     """Saves a patch, and returns the keys that name it."""
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(f"source/repo/{state}", folder, dirs_exist_ok=True)
@@ -57,7 +57,7 @@ def variant(name, state, *replacement):
     return {"base_state": state, "patch": f"{name}.patch"}
 
 
-def define():
+def define() -> None:
     manifest = json.loads(Path("manifest.json").read_text())
     turns = manifest["provenance"]["user_event_ids"]
     observable = {"id": "sum", "description": "Sums", "importance": "gate", "evidence": [f"repo/outcome:{CALC}"]}
@@ -82,7 +82,7 @@ def define():
     write("task-definitions.json", {"source_id": manifest["source_id"], "tasks": tasks, "rejections": []})
 
 
-def build():
+def build() -> None:
     task = json.loads(Path("task.json").read_text())
     if "refuses" in QUIRKS:
         return write("scorer-rejection.json", {"code": "MULTI_GOAL_NOT_SEPARABLE", "detail": "Tangled"})
@@ -113,10 +113,10 @@ def build():
     runtime = {"timeout_seconds": 10 if "fragile" in QUIRKS else 900}
     write("scorer/scorer.json", manifest | {"runtime": runtime, "components": [*gates, *filter(None, [extra])]})
 
-    def solution(name, formula, more=""):
+    def solution(name: str, formula: str) -> dict[str, str]:
         if goal == "add":
-            return variant(name, "base", "a - b\n", f"{formula.replace('?', '+')}\n{more}")
-        return variant(name, "base", "def add", f"def times(a, b):\n    return {formula.replace('?', '*')}\n{more}def add")
+            return variant(name, "base", "a - b\n", f"{formula.replace('?', '+')}\n")
+        return variant(name, "base", "def add", f"def times(a, b):\n    return {formula.replace('?', '*')}\ndef add")
 
     shutil.copytree("source/repo/outcome", OUTPUT / "broken")
     (OUTPUT / "broken" / CALC).write_text(Path(f"source/repo/outcome/{CALC}").read_text().replace("2 * a", "3 * a"))
@@ -133,7 +133,7 @@ def build():
         subprocess.run(["./try-scorer", "source/repo/outcome", *manifest["entrypoint"]], check=True)
 
 
-def audit():
+def audit() -> None:
     mutants = [{"id": "five", "expect": "fail", **variant("five", "base", "a - b", "5")}]
     if "outwits" in QUIRKS:
         mutants.append({"id": "table", **variant("table", "base", "a - b", "{2: 5, 7: -2}[a]")})

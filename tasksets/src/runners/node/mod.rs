@@ -192,6 +192,7 @@ impl TestRunner for NodeRunner {
         let script: Vec<_> = self.script.iter().map(|it| it.trim_start_matches("NODE_OPTIONS=").to_owned()).collect();
         if self.tool.program == BUILT_IN {
             command.argv.extend([format!("--require={driver}"), format!("--test-reporter={driver}")]);
+            command.env.insert("RETRO_FIRST_PROCESS".into(), "1".into());
             command.argv.extend(options_among(&script, &["--require", "-r"], &[]));
         }
         command.argv.extend(options_among(&script, &LOADERS, &[]));

@@ -2,7 +2,8 @@
 'use strict';
 
 // Node may hand its options on to the processes and threads that a test starts.
-if (process.ppid === 1 && require('worker_threads').isMainThread) {
+if (process.env.RETRO_FIRST_PROCESS && require('worker_threads').isMainThread) {
+  delete process.env.RETRO_FIRST_PROCESS;
   const guard = require('./guard.cjs').take();
   const test = require('node:test');
   const [file] = guard.files;
