@@ -114,7 +114,7 @@ pub struct Named {
 
 #[derive(Args, Default)]
 pub struct Origins {
-    /// Where tasks come from [default: commits with --commit-repo or an archive of no sessions, and otherwise sessions]
+    /// Where tasks come from [default: what the next three flags ask for; with none, sessions if the archive has any]
     #[arg(long, value_enum, ignore_case = true)]
     pub sources: Option<Sources>,
     /// A repository to mine; repeat it for more [default: those of the catalog, or else this one]

@@ -163,6 +163,14 @@ impl<'a> Context<'a> {
 
     async fn build(&self, taskset: &Taskset, flags: EnvironmentFlags, crew: Option<Crew>) -> Result<Exit> {
         let selection = Selection::load(taskset)?;
+        let authored =
+            Build::active(taskset).map_or(0, |it| it.tasks.iter().filter(|task| task.authorship.is_some()).count());
+        if crew.is_none() && authored > 0 {
+            let tasks = count(authored, "task");
+            output::note(format!(
+                "warning: this leaves out {tasks} that agents built; the same builders bring them back at no cost"
+            ));
+        }
         let named = environment::options(flags, selection.selected.iter().map(|source| &*source.repo_root))?;
         let mut options = BuildOptions { crew, ..self.build_options(named.or(selection.environment.clone()))? };
         let build = loop {
@@ -197,6 +205,9 @@ impl<'a> Context<'a> {
         funnel.advice().iter().for_each(output::note);
         environment::allowlist_hint(&options.environment.allowlist, &build.refused_hosts).iter().for_each(output::note);
         environment::emulation_warnings(build).await.iter().for_each(output::note);
+        if options.crew.is_some() {
+            output::note(format!("What the builder agents wrote is in {}", taskset.path("authoring").display()));
+        }
         let unchecked = build.unchecked().count();
         if let Some(first) = build.unchecked().next() {
             output::note(format!(

@@ -1,6 +1,6 @@
 use retro_benchmark::{Build, Checks};
 use retro_reports::Table;
-use retro_reports::figures::{flag_names, or_unknown, short_sha, shortened};
+use retro_reports::figures::{UNKNOWN, flag_names, or_unknown, short_sha, shortened};
 use retro_tasksets::count;
 
 use super::paragraphs;
@@ -10,7 +10,10 @@ pub fn checks(build: &Build, checks: &Checks) -> String {
     let checked = || build.tasks.iter().filter_map(|task| Some((task, checks.of(task)?)));
     let rows = checked().map(|(task, it)| {
         let [oracle, noop] = [it.oracle, it.noop].map(|score| or_unknown(score, |it| it.to_string()));
-        let noticed = format!("{}/{}", it.hunks.len() - it.unnoticed().len(), it.hunks.len());
+        let noticed = match task.authorship {
+            Some(_) => UNKNOWN.into(),
+            None => format!("{}/{}", it.hunks.len() - it.unnoticed().len(), it.hunks.len()),
+        };
         let (flags, prompt) = (flag_names(&checks.flags(task)), shortened(&task.assignment.prompt, 50));
         [task.task_id.clone(), short_sha(&task.outcome_sha), oracle, noop, noticed, flags, prompt]
     });

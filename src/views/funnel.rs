@@ -41,7 +41,11 @@ impl<'a> Funnel<'a> {
         let mut seen = HashSet::<_>::from_iter(build.tasks.iter().map(|task| &task.source_id));
         let (kept, tasks) = (seen.len(), build.tasks.len());
         let rejections = build.rejections.iter().filter(|it| seen.insert(&it.name.source_id)).collect();
-        let kept_as = if kept == tasks { "tasks".into() } else { format!("with {tasks} tasks in all") };
+        let kept_as = if kept == tasks {
+            if tasks == 1 { "task" } else { "tasks" }.into()
+        } else {
+            format!("with {tasks} tasks in all")
+        };
         Self { rejections, kept, kept_as, noun, labels: String::new() }
     }
 

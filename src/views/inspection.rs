@@ -1,7 +1,8 @@
 use retro_agents::Usage;
 use retro_benchmark::{AttemptDetail, Inspection};
 use retro_reports::benchmark::outcome;
-use retro_reports::figures::{dollars, duration, short_sha, shortened};
+use retro_reports::figures::{dollars, duration, or_unknown, score, short_sha, shortened};
+use retro_tasksets::authored::Reading;
 
 use super::paragraphs;
 
@@ -14,7 +15,9 @@ pub fn inspection(Inspection { eval_id, task, attempts }: &Inspection) -> String
     paragraphs([heading].into_iter().chain(attempts.iter().map(attempt)))
 }
 
-fn attempt(AttemptDetail { attempt, folder, failing_tests, transcript, stderr, diff }: &AttemptDetail) -> String {
+fn attempt(
+    AttemptDetail { attempt, folder, failing_tests, findings, transcript, stderr, diff }: &AttemptDetail,
+) -> String {
     let tokens = |Usage { input, output, cache_read, cache_write, .. }| {
         format!("{input} input, {output} output, {cache_read} cache read, {cache_write} cache write")
     };
@@ -39,10 +42,16 @@ fn attempt(AttemptDetail { attempt, folder, failing_tests, transcript, stderr, d
             facts.filter_map(|(name, text)| Some(labelled(name, &text?))).collect(),
         ),
         section("Failing tests", failing_tests.iter().map(failure).collect()),
+        section("Components", findings.iter().map(finding).collect()),
         section("Transcript", transcript.iter().map(|turn| labelled(turn.kind, &turn.text)).collect()),
         section("Standard error", Vec::from_iter((!stderr.trim().is_empty()).then(|| labelled("", stderr)))),
         section("Diff", diff.lines().map(str::to_owned).collect()),
     ])
+}
+
+fn finding(Reading { id, value, evidence, .. }: &Reading) -> String {
+    let evidence = evidence.iter().map(|it| format!("\n{}", it.as_str().map_or(it.to_string(), Into::into)));
+    labelled(&or_unknown(*value, score), &format!("{id}{}", String::from_iter(evidence)))
 }
 
 fn labelled(label: &str, text: &str) -> String {

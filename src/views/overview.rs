@@ -1,7 +1,7 @@
 use retro_benchmark::Overview;
 use retro_reports::Table;
 use retro_reports::figures::{UNKNOWN, flag_names, short_sha, shortened};
-use retro_tasksets::count;
+use retro_tasksets::{TaskKind, count};
 
 use crate::output::table;
 
@@ -30,16 +30,21 @@ pub fn overview(overview: &Overview) -> String {
         let flags = tasks.iter().flat_map(|task| {
             task.evidence.flags.iter().map(|it| format!("{}: {}", task.task_id, shortened(&it.detail, 160)))
         });
-        parts.push(Vec::from_iter(flags).join("\n"));
+        let scorers = tasks.iter().filter_map(|task| {
+            let kind = if task.kind == TaskKind::Adjacent { "adjacent to its commit" } else { "a replay" };
+            Some(format!("{}: {kind}, scored by {}", task.task_id, shortened(&task.scorer.as_ref()?.outline(), 160)))
+        });
+        parts.push(Vec::from_iter(scorers.chain(flags)).join("\n"));
     }
     if !rejections.is_empty() {
         let mut rejections = Vec::from_iter(rejections);
         // Those that came closest to a task are the ones to read.
         rejections.sort_by_key(|it| std::cmp::Reverse(it.why.code));
+        let heading = if rejections.iter().all(|it| it.name.host == "git") { "COMMIT" } else { "SOURCE" };
         let rows = rejections
             .iter()
             .map(|it| [short_sha(&it.name.session_id), it.why.code.name(), shortened(&it.why.detail, 160)]);
-        parts.push(table(&Table::new(["COMMIT", "REJECTION", "REASON"], rows)));
+        parts.push(table(&Table::new([heading, "REJECTION", "REASON"], rows)));
     }
     super::paragraphs(parts)
 }

@@ -77,10 +77,10 @@ impl Code {
     pub fn explanation(self) -> (&'static str, &'static str) {
         const SCAN_MORE: &str = "such commits make no task; look further back with --commit-scan";
         const BY_MESSAGE: &str = "--sources commits makes tasks of its commits, with their messages as prompts";
-        const READ_UP: &str = "what the builder agents wrote is in the taskset's `authoring` folder";
+        const READ_UP: &str = "`taskset show` gives the reason; more --builder-rounds or another builder may mend it";
         match self {
             Self::ExcludedByCatalog => ("is excluded by the catalog", "`retro sessions explain` says by which rule"),
-            Self::NoNormalizedRollout => ("is not in the archive", "check its id, and run `retro sync`"),
+            Self::NoNormalizedRollout => ("is not in the archive", "check its id and --host, and run `retro sync`"),
             Self::NoRepoCwd => ("has no working folder here", "select on the machine that the session ran on"),
             Self::NotGitRepository => ("did not work in a repository", "such sessions make no task"),
             Self::DirtyStartState => ("began with uncommitted changes", BY_MESSAGE),
@@ -107,11 +107,10 @@ impl Code {
             Self::LfsObjectMissing => ("needs an LFS file that this clone lacks", "run `git lfs fetch --all`"),
             Self::NoTestChange => (
                 "changes no test",
-                "a task needs a commit that changes code and its tests together; look further back with \
-                 --commit-scan, add --commit-include-merges if tests land in commits of their own, \
-                 or have an agent write the tests with `taskset build --builder`",
+                "a task needs code and its tests changed together; have an agent write them with `taskset build --builder \
+                 claude`, look further back with --commit-scan, or add --commit-include-merges if tests land apart",
             ),
-            Self::NoStableGoal => ("states no goal", "a commit's message is the prompt, so it must say what to do"),
+            Self::NoStableGoal => ("states no goal", "a commit's message or the user's turns must say what to do"),
             Self::EnvironmentUnavailable => (
                 "has tests that cannot run in the image",
                 "see why with `retro benchmark taskset env`, or name an image that holds the dependencies with --base-image",

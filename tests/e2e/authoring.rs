@@ -134,7 +134,10 @@ fn weights_count_and_a_scorers_failure_is_no_zero_and_a_candidate_reaches_nothin
         ("killer", &appending("import os\nos.kill(-1, 9)"), 0.0),
     ]);
     assert_eq!(world.attempt("slow")["passed"], true);
-    assert_has(&world.attempt_file("careless", "score-report.json"), "\"hard_gate_failures\": [\n    \"kept\"");
+    let task = world.attempt("careless")["task_id"].take();
+    let shown =
+        world.retro(&format!("benchmark taskset attempt --name calc --task {} --agent careless", text(&task))).ok();
+    ["it did not pass kept", "1.00     asked", "0.00     kept"].iter().for_each(|part| assert_has(&shown.stdout, part));
 
     world
         .run(&format!(

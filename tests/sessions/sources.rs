@@ -204,7 +204,11 @@ fn each_other_rejection_has_its_code() {
     let commits = select(&world, "--sources commits");
     assert_eq!(prompt(selected(&commits, &hidden)), "Make add return the sum");
     assert!(!commits.to_string().contains("private wish"));
-    assert_eq!(select(&world, "--host codex")["counts"]["rejected"], 0);
+    world.retro("benchmark taskset select --name calc --host codx").fails("no session of codx", "claude-code");
+    world.write("sessions.txt", "# None\n");
+    world
+        .retro("benchmark taskset select --name calc --session-file sessions.txt")
+        .fails("names no session", "sessions list");
 }
 
 #[test]

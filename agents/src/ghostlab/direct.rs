@@ -45,7 +45,7 @@ pub fn without_gateway(process: &Process, store: &Store, host: &Host) -> Result<
     let holders = process.env.extract_if(.., |_, value| value == PLACEHOLDER_KEY);
     let copies = String::from_iter(holders.map(|(name, _)| format!("{name}=${key} ")));
     process.command.splice(..0, ["/bin/sh".into(), "-c".into(), format!("{copies}exec \"$@\""), "sh".into()]);
-    process.env.retain(|_, value| !value.ends_with("placeholder.pem"));
+    process.env.retain(|_, value| url.starts_with("http:") || !value.ends_with("placeholder.pem"));
     process.env.values_mut().for_each(|value| *value = redirected(value));
     let is_configuration = |path: &str| path.ends_with("/.codex/config.toml") || path.ends_with("/opencode.json");
     for (_, entry) in process.uploads.iter_mut().filter(|(path, _)| is_configuration(path)) {

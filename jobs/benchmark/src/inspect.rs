@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use retro_agents::{Cli, Turn};
 use retro_store::read_json;
+use retro_tasksets::authored::{Reading, Score};
 use retro_tasksets::{Grade, Task, TestFailure};
 use serde::Serialize;
 
@@ -24,6 +25,8 @@ pub struct AttemptDetail {
     pub attempt: Attempt,
     pub folder: PathBuf,
     pub failing_tests: Vec<TestFailure>,
+    /// A scorer package's.
+    pub findings: Vec<Reading>,
     /// For an agent that is no built-in CLI, its output.
     pub transcript: Vec<Turn>,
     pub stderr: String,
@@ -62,11 +65,13 @@ pub fn inspect(
 impl AttemptDetail {
     fn of(attempt: Attempt) -> Result<Self> {
         let grade: Option<Grade> = read_json(&attempt.folder.join(attempt::TESTS_FILE))?;
+        let score: Option<Score> = read_json(&attempt.folder.join(attempt::REPORT_FILE))?;
         let stdout = attempt.text_of(attempt::STDOUT_FILE)?;
         let turns = attempt.cli.as_ref().and_then(|cli| Cli::named(&cli.name)).map(|cli| cli.transcript(&stdout));
         let printed = || Vec::from_iter((!stdout.is_empty()).then(|| Turn { kind: "prints", text: stdout.clone() }));
         Ok(Self {
             folder: attempt.folder.clone(),
+            findings: score.into_iter().flat_map(|score| score.components).map(|part| part.reading).collect(),
             failing_tests: grade.map(|grade| grade.failures).unwrap_or_default(),
             transcript: turns.filter(|turns| !turns.is_empty()).unwrap_or_else(printed),
             stderr: attempt.text_of(attempt::STDERR_FILE)?,

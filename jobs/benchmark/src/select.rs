@@ -114,6 +114,7 @@ pub async fn select(plan: &Plan, engine: &Engine, taskset: &Taskset, options: &S
 }
 
 async fn gather(plan: &Plan, sessions: &Sessions, options: &SelectOptions) -> Result<Scan> {
+    options.sessions.check(&sessions.records)?;
     let sources = options.sources.unwrap_or(if sessions.is_empty() { Sources::Commits } else { Sources::Sessions });
     let (mut all, owners) = match sources {
         Sources::Commits => Default::default(),

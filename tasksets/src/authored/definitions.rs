@@ -192,8 +192,9 @@ impl Lint {
     }
 
     fn check(&self, task: &Definition, earlier: &[Definition]) -> Verdict<()> {
-        self.check_form(task)?;
-        self.check_room(task, earlier)?;
+        let slips = [self.check_form(task), self.check_room(task, earlier)].into_iter().filter_map(Result::err);
+        let slips = Vec::from_iter(slips.map(|slip| slip.detail));
+        require(slips.is_empty(), slips.join("; "))?;
         let (brief, is_blank) = (&task.scorer_brief, |text: &str| text.trim().is_empty());
         let unfounded = brief.observables.iter().find(|it| !it.evidence.iter().any(|evidence| self.exists(evidence)));
         let borrowed = self.borrowing.in_text(&task.prompt);

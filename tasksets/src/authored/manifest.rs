@@ -176,6 +176,15 @@ impl Manifest {
         })
     }
 
+    /// The components with their weights, in a line.
+    pub fn outline(&self) -> String {
+        let each = self
+            .components
+            .iter()
+            .map(|it| format!("{} {}{}", it.id, it.weight, if it.hard_gate { " (gate)" } else { "" }));
+        Vec::from_iter(each).join(", ")
+    }
+
     pub fn has_entrypoint(&self) -> bool {
         self.mode != Mode::Judge
     }

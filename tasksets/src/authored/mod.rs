@@ -48,7 +48,7 @@ fn verdict<T>(result: Result<T>) -> Result<Verdict<T>> {
 }
 
 fn read<T: DeserializeOwned>(store: &Store, files: &Tree, name: &str) -> Result<T> {
-    let bytes = store.get(files.get(name).ok_or_else(|| breach(format!("it wrote no {name}")))?.digest)?;
+    let bytes = store.get(files.get(name).ok_or_else(|| breach(format!("{name} was not written")))?.digest)?;
     require(bytes.len() <= LARGEST_RECORD, format!("{name} is larger than {} MiB", LARGEST_RECORD >> 20))?;
     Ok(serde_json::from_slice(&bytes).map_err(|error| breach(format!("{name}: {error}")))?)
 }

@@ -112,7 +112,9 @@ impl Borrowing {
             let (before, after) = (text(base.get(&path))?, text(entry)?);
             let old = HashSet::<_>::from_iter(before.lines().map(str::trim));
             let code = Parsed::of(&path, after.clone()).map_or(after, |parsed| parsed.code());
-            for line in code.lines().filter(|line| !old.contains(line.trim())).map(tokens) {
+            let added = Vec::from_iter(code.lines().filter(|line| !old.contains(line.trim())));
+            // Short lines tell nothing one by one.
+            for line in added.iter().copied().chain([&*added.join("\n")]).map(tokens) {
                 let alone = line.windows(1).filter(|word| is_distinctive(&word[0], line.len()));
                 borrowing.added.extend(line.windows(line.len().clamp(SHORTEST_LINE, RUN)).chain(alone).map(Vec::from));
             }

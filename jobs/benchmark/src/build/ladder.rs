@@ -172,7 +172,9 @@ impl Ladder<'_> {
                 continue;
             }
             let package = Some(&*split.project.folder).filter(|it| !it.is_empty()).unwrap_or("the root");
-            trial.reasons.push(format!("{} tests in {package}", split.project.runner()));
+            let runner =
+                if self.needs_tests || split.project.framework.is_some() { split.project.runner() } else { "no" };
+            trial.reasons.push(format!("{runner} tests in {package}"));
             trial.reasons.extend(rung.file.iter().map(|file| format!("commands from {file}")));
             let is_relevant = |reason: &&String| match reason.split(' ').next() {
                 Some("toolchain") => config.image.is_none(),

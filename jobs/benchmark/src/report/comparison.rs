@@ -13,6 +13,7 @@ pub struct Comparison {
     pub baseline: String,
     pub candidate: String,
     pub paired_tasks: usize,
+    pub paired_sources: usize,
     /// The candidate's score less the baseline's.
     pub difference: Option<f64>,
     /// 95%, with each source as one observation.
@@ -53,6 +54,7 @@ impl Comparison {
             baseline: baseline.agent_id.clone(),
             candidate: candidate.agent_id.clone(),
             paired_tasks,
+            paired_sources: by_source.len(),
             difference: differences.map(|it| it.mean()),
             interval,
             is_beyond_noise,
@@ -85,7 +87,9 @@ impl Comparison {
             }
             Some(tasks) => format!("That is within noise; about {} would settle it.", more(tasks)),
         };
-        let tasks = count(self.paired_tasks, "task");
+        let sources =
+            (self.paired_sources < self.paired_tasks).then(|| format!(" of {}", count(self.paired_sources, "source")));
+        let tasks = count(self.paired_tasks, "task") + &sources.unwrap_or_default();
         format!("{candidate} scores {standing} {baseline} on {tasks} (95% interval {low:+.2} to {high:+.2}). {meaning}")
     }
 }

@@ -42,7 +42,7 @@ use self::trail::Follow;
 pub(crate) struct Sessions {
     /// `None` if there are none.
     survey: Option<Survey>,
-    records: Vec<Record>,
+    pub records: Vec<Record>,
     /// By working folder.
     repos: HashMap<PathBuf, Option<Arc<Known>>>,
 }

@@ -165,7 +165,7 @@ fn gaps(results: &Results) -> Vec<String> {
         lines.extend((left > 0).then(|| format!("{agent_id} has {} still to make", count(left, "attempt"))));
     }
     lines.extend(results.halt.iter().map(|halt| match halt {
-        Halt::Paused { .. } => "The evaluation is paused, since the provider keeps failing".into(),
+        Halt::Paused { cause } => format!("The evaluation is paused: {}", shortened(cause, 200)),
         Halt::Capped { max_cost, spent } => {
             format!("The evaluation has spent {} of its {}", dollars(*spent), dollars(*max_cost))
         }

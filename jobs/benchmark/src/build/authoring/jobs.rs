@@ -68,9 +68,14 @@ impl<const ROLE: usize> Job for Play<ROLE> {
             return Err(interrupted(interruption));
         }
         let Some(complaint) = work.ending.complaint().filter(|_| work.output.is_empty()) else { return Ok(work) };
-        let said = last_lines([&*store.get(work.stderr)?]).map(|it| format!(": {it}")).unwrap_or_default();
+        let said = last_lines([&*store.get(work.stderr)?, &*store.get(work.stdout)?])
+            .map(|it| format!(": {it}"))
+            .unwrap_or_default();
         // It is not tried again at once, since that costs as much again.
-        let cause = format!("the {} wrote nothing, and {complaint}{said}", ROLES[ROLE].name);
+        let cause = format!(
+            "the {} wrote nothing, and {complaint}{said}\nhint: check its definition; the same command tries it again",
+            ROLES[ROLE].name
+        );
         Err(Failure::Error { job: Self::KIND.into(), cause: cause.into() }.into())
     }
 
