@@ -4,6 +4,7 @@ mod authoring;
 mod jobs;
 mod ladder;
 mod layers;
+mod stop;
 mod task_folder;
 mod trial;
 
@@ -22,7 +23,7 @@ use retro_store::{Digest, Store, read_json};
 use retro_tasksets::environment::{Access, Mirrors};
 use retro_tasksets::fairness::prompt_of;
 use retro_tasksets::mining::{Rejected, Source};
-use retro_tasksets::{Code, Rejection, Task, TaskKind, Verdict};
+use retro_tasksets::{Code, Task, TaskKind, Verdict};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
@@ -34,6 +35,7 @@ use authoring::Studio;
 pub use authoring::{Crew, TaskLimits};
 use jobs::WritePrompt;
 use ladder::{Ladder, Proven};
+use stop::Stop;
 use trial::Origin;
 pub use trial::{EnvironmentOptions, Trial, Trials};
 
@@ -215,49 +217,6 @@ struct Builder<'a> {
     made_images: RefCell<BTreeSet<String>>,
     trials: RefCell<Trials>,
     bundles: RefCell<Vec<Listed>>,
-}
-
-/// Why a source stops short of a task.
-enum Stop {
-    Rejected(Rejection),
-    /// The whole build cannot go on.
-    Fatal(anyhow::Error),
-}
-
-impl From<Rejection> for Stop {
-    fn from(rejection: Rejection) -> Self {
-        Self::Rejected(rejection)
-    }
-}
-
-impl From<&Rejection> for Stop {
-    fn from(rejection: &Rejection) -> Self {
-        Self::Rejected(rejection.clone())
-    }
-}
-
-impl From<Failure> for Stop {
-    fn from(failure: Failure) -> Self {
-        match failure {
-            Failure::Error { cause, .. } => Self::Rejected(Code::HarnessError.because(&*cause)),
-            Failure::Stopped | Failure::Deferred => Self::Fatal(failure.into()),
-        }
-    }
-}
-
-impl From<anyhow::Error> for Stop {
-    fn from(error: anyhow::Error) -> Self {
-        Self::Fatal(error)
-    }
-}
-
-impl Stop {
-    fn into_verdict<T>(self) -> Result<Verdict<T>> {
-        match self {
-            Self::Rejected(why) => Ok(Err(why)),
-            Self::Fatal(error) => Err(error),
-        }
-    }
 }
 
 impl Builder<'_> {

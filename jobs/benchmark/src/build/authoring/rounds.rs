@@ -6,9 +6,9 @@ use retro_containers::WORKSPACE;
 use retro_orchestrator::Failure;
 use retro_store::{Changes, Store, Tree};
 use retro_tasksets::authored::{
-    Audit, Case, CaseKind, Commission, Definition, FaultKind, Probes, REPEATS, Score, ScorerPackage,
+    Audit, Case, CaseKind, Commission, Definition, FaultKind, Probes, REPEATS, Score, ScorerPackage, Scoring,
+    Submission, Tried, Validation, Workbench, stored, stored_json,
 };
-use retro_tasksets::authored::{Scoring, Submission, Tried, Validation, Workbench, stored, stored_json};
 use retro_tasksets::{Assignment, Authorship, Code, Rejection, Task, git};
 use serde_json::{Value, json};
 
