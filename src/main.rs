@@ -1,5 +1,6 @@
 //! The command line: parse, call, print.
 
+mod ask;
 mod cli;
 mod commands;
 mod output;

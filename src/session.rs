@@ -12,6 +12,7 @@ use retro_orchestrator::{Counts, Invocation, Owner, Plan, RunId, Scheduler};
 use retro_reports::runs::Narrator;
 use retro_store::Store;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 
 use crate::progress::Progress;
 use crate::settings::Settings;
@@ -103,6 +104,11 @@ impl Runner {
         let progress = Progress::new();
         let result = self.scheduler.run(self.invocation.clone(), &progress, planner).await;
         (result, progress.finish())
+    }
+
+    /// Cancel it to stop. A signal does that too, once a run has begun.
+    pub fn interrupt(&self) -> CancellationToken {
+        self.scheduler.interrupt()
     }
 
     pub fn last_run(&self) -> Option<RunId> {

@@ -51,6 +51,9 @@ pub struct Process {
     pub uploads: BTreeMap<String, Entry>,
     /// `None` gives it no gateway.
     pub access: Option<Access>,
+    /// Where its CLI reads a user's instructions. `None` for a command that may read no such file.
+    #[serde(skip)]
+    pub(crate) instructions_file: Option<Box<str>>,
     #[serde(skip)]
     pub(crate) placement: Box<Placement>,
 }
@@ -83,6 +86,18 @@ pub struct Access {
     pub models: Vec<String>,
     #[serde(skip)]
     pub(crate) variables: Variables,
+}
+
+impl Process {
+    /// The process and the prompt that give it `lesson`: in its CLI's instructions, or else ahead of the prompt.
+    pub fn taught(&self, lesson: &str, prompt: &str, store: &Store) -> Result<(Self, String)> {
+        let mut process = self.clone();
+        let Some(path) = &self.instructions_file else { return Ok((process, format!("{lesson}\n# Task\n{prompt}"))) };
+        let own = self.uploads.get(&**path).map(|entry| store.get(entry.digest)).transpose()?;
+        let text = [own.map(|own| [own, b"\n\n".into()].concat()).unwrap_or_default(), lesson.into()].concat();
+        process.uploads.insert(path.to_string(), Entry::file(store.put(&text)?));
+        Ok((process, prompt.into()))
+    }
 }
 
 impl Access {

@@ -51,7 +51,7 @@ impl Host {
     }
 
     /// `RETRO_<NAME>_BIN`, or else the first on the `PATH`.
-    pub(crate) fn program(&self, name: &str) -> Option<PathBuf> {
+    pub fn program(&self, name: &str) -> Option<PathBuf> {
         let named = self.variable(&format!("RETRO_{}_BIN", name.to_uppercase())).map(PathBuf::from);
         named.or_else(|| {
             std::env::split_paths(self.variable("PATH")?).map(|folder| folder.join(name)).find(|it| it.is_file())

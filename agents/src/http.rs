@@ -5,7 +5,7 @@ use reqwest::redirect::Policy;
 use reqwest::{Client, Url};
 
 /// A client for one server. It uses the machine's proxy, except to reach the machine itself.
-pub(crate) fn client(server: &Url, redirects: Policy) -> Result<Client> {
+pub fn client(server: &Url, redirects: Policy) -> Result<Client> {
     let mut builder = Client::builder().redirect(redirects).connect_timeout(Duration::from_secs(30));
     if matches!(server.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
         builder = builder.no_proxy();
@@ -16,6 +16,6 @@ pub(crate) fn client(server: &Url, redirects: Policy) -> Result<Client> {
 }
 
 /// Without the URL, which may hold a secret.
-pub(crate) fn cause(error: reqwest::Error) -> String {
+pub fn cause(error: reqwest::Error) -> String {
     anyhow::Error::new(error.without_url()).root_cause().to_string()
 }

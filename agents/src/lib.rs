@@ -8,7 +8,7 @@ mod gateway;
 pub mod ghostlab;
 pub mod hooks;
 mod host;
-mod http;
+pub mod http;
 mod launch;
 pub mod llm;
 mod prices;

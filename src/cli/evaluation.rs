@@ -1,6 +1,7 @@
 //! The stages that run agents and judge them.
 
 use std::num::NonZeroU64;
+use std::path::PathBuf;
 
 use clap::{Args, Subcommand, ValueEnum};
 
@@ -51,6 +52,8 @@ pub struct Run {
     pub dry_run: bool,
     #[command(flatten)]
     pub attempts: Attempts,
+    #[command(flatten)]
+    pub lessons: Lessons,
     #[command(flatten)]
     pub gate: GateFlags,
     #[command(flatten)]
@@ -119,6 +122,23 @@ pub struct Attempts {
     pub resample: bool,
     #[command(flatten)]
     pub ghostlab: GhostlabFlags,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Lessons (each --agent becomes a variant, such as claude+playbook)")]
+pub struct Lessons {
+    /// Give it the rules that were learned before each task's work began
+    #[arg(long)]
+    pub with_playbook: bool,
+    /// Give it the memories from before then that fit the prompt
+    #[arg(long)]
+    pub with_memory: bool,
+    /// Give it this file as instructions; repeat it for more
+    #[arg(long, value_name = "PATH")]
+    pub with_file: Vec<PathBuf>,
+    /// The project whose playbook it is [default: each task's repository]
+    #[arg(long, value_name = "DIR", requires = "with_playbook")]
+    pub dir: Option<PathBuf>,
 }
 
 #[derive(Args)]

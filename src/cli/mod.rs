@@ -7,6 +7,8 @@ pub mod catalog;
 mod environment;
 mod evaluation;
 pub mod jobs;
+pub mod learning;
+mod retrocode;
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -17,7 +19,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use benchmark::{Benchmark, Commits, Named, Origins, Sources, Stage, Strategy};
 pub use builders::{Builders, GhostlabFlags};
 pub use environment::EnvironmentFlags;
-pub use evaluation::{Attempts, Compare, Evaluate, Format, GateFlags, Inspect, Presentation, Run};
+pub use evaluation::{Attempts, Compare, Evaluate, Format, GateFlags, Inspect, Lessons, Presentation, Run};
 
 /// Tells a team which coding agent works best on its own code
 #[derive(Parser)]
@@ -47,6 +49,9 @@ pub struct Global {
     /// Do not narrate this run, whatever the settings say
     #[arg(long, global = true, display_order = 103)]
     pub no_retro: bool,
+    /// Print no result, unless as JSON
+    #[arg(short, long, global = true, display_order = 104)]
+    pub quiet: bool,
 }
 
 #[derive(Subcommand)]
@@ -58,6 +63,8 @@ pub enum Command {
     Archive(archive::Archive),
     #[command(flatten)]
     Catalog(catalog::Catalog),
+    #[command(flatten)]
+    Learning(Box<learning::Learning>),
     /// Run a batch, and see what ran, why, and how it went
     #[command(subcommand, after_help = "Example:\n  retro jobs run night.toml --detach")]
     Jobs(jobs::Jobs),
@@ -77,7 +84,8 @@ static COMMAND_NAME: OnceLock<String> = OnceLock::new();
 
 impl Cli {
     pub fn read() -> Result<Self, clap::Error> {
-        let matches = Self::command().try_get_matches()?;
+        let line = Vec::from_iter(std::env::args_os());
+        let matches = Self::command().try_get_matches_from(retrocode::translate(&line).unwrap_or(line))?;
         let names = std::iter::successors(matches.subcommand(), |(_, matches)| matches.subcommand());
         COMMAND_NAME.get_or_init(|| Vec::from_iter(names.map(|(name, _)| name)).join("-"));
         Self::from_arg_matches(&matches)

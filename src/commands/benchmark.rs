@@ -37,7 +37,7 @@ pub async fn run(global: &Global, command: Benchmark) -> Result<Exit> {
             let repo = Repo::discover(&path)?;
             let context = Context::open(global, &repo.root)?;
             let taskset = Taskset::named(&context.store, &name.unwrap_or_else(|| repo.folder_name()))?;
-            let run = (!agents.is_empty()).then(|| context.run_options(&agents, None, attempts)).transpose()?;
+            let run = (!agents.is_empty()).then(|| context.run_options(&agents, None, None, attempts)).transpose()?;
             // The one repository may fill the limit.
             commits.max_per_repo = commits.max_per_repo.or(commits.limit);
             let select = select_options(
@@ -52,7 +52,7 @@ pub async fn run(global: &Global, command: Benchmark) -> Result<Exit> {
 }
 
 impl<'a> Context<'a> {
-    fn open(global: &'a Global, project: &Path) -> Result<Self> {
+    pub fn open(global: &'a Global, project: &Path) -> Result<Self> {
         let settings = Settings::load(global, project)?;
         let store = Store::open(&settings.root)?;
         Ok(Self { _lease: Some(store.lease()?), ..Self::new(global, store, settings) })
@@ -191,7 +191,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn print(&self, value: &impl Serialize, text: impl FnOnce() -> String) -> Result<()> {
-        if self.global.json { output::print_json(value) } else { output::print(text()) }
+        self.global.print(value, |_| text()).map(drop)
     }
 
     async fn conclude_build(

@@ -12,6 +12,7 @@ use retro_tasksets::environment::{Config, Contracts, RepoLaunch};
 use retro_tasksets::{count, tally};
 
 use super::benchmark::Context;
+use crate::ask::ask;
 use crate::cli::EnvironmentFlags;
 use crate::{Exit, output, settings, views};
 
@@ -59,7 +60,7 @@ impl Context<'_> {
         let hosts = &build.refused_hosts;
         output::note("To install dependencies, the build asked for:");
         hosts.iter().for_each(|host| output::note(format!("  {host}")));
-        let answer = ask("Allow them? [y]es, [a]lways (remembered in config.toml), [N]o: ")?;
+        let answer = ask("Allow them? [y]es, [a]lways (remembered in config.toml), [N]o: ")?.unwrap_or_default();
         if answer.starts_with('a') {
             self.settings.remember_hosts(hosts)?;
         } else if !answer.starts_with('y') {
@@ -108,9 +109,4 @@ pub async fn emulation_warnings(build: &Build) -> Vec<String> {
 
 pub fn can_ask() -> bool {
     io::stdin().is_terminal() && io::stderr().is_terminal()
-}
-
-fn ask(question: &str) -> Result<String> {
-    io::stderr().write_all(question.as_bytes())?;
-    Ok(io::stdin().lines().next().transpose()?.unwrap_or_default().trim().to_lowercase())
 }

@@ -4,7 +4,8 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use retro_agents::Agent;
 use retro_benchmark::{
-    self as benchmark, Budgets, Build, Dimension, Gate, Halt, Lineup, Record, Results, RunOptions, Taskset, Terms,
+    self as benchmark, Budgets, Build, Dimension, Gate, Halt, Lineup, Record, Results, RunOptions, Taskset, Teaching,
+    Terms,
 };
 use retro_reports::benchmark::{html, junit, markdown};
 
@@ -35,11 +36,11 @@ impl Context<'_> {
         }
     }
 
-    async fn run(&self, Run { taskset, agents, dry_run, attempts, gate, presentation }: Run) -> Result<Exit> {
+    async fn run(&self, Run { taskset, agents, dry_run, attempts, lessons, gate, presentation }: Run) -> Result<Exit> {
         let taskset = Taskset::existing(&self.store, &taskset.name)?;
         let options = RunOptions {
             budgets: presentation.budgets(),
-            ..self.run_options(&agents, gate.baseline.as_deref(), attempts)?
+            ..self.run_options(&agents, gate.baseline.as_deref(), self.teaching(lessons)?, attempts)?
         };
         if dry_run {
             let (build, slots) = (Build::active(&taskset)?, self.settings.jobs);
@@ -90,10 +91,19 @@ impl Context<'_> {
         self.present(&results, &presentation, views::comparison)
     }
 
-    pub fn run_options(&self, agents: &[String], baseline: Option<&str>, attempts: Attempts) -> Result<RunOptions> {
+    pub fn run_options(
+        &self,
+        agents: &[String],
+        baseline: Option<&str>,
+        teaching: Option<Teaching>,
+        attempts: Attempts,
+    ) -> Result<RunOptions> {
         let Attempts { seeds, timeout, max_cost, max_attempt_cost, resample, ghostlab } = attempts;
         let (terms, host) = (Terms { timeout_seconds: timeout.map(u64::from), max_attempt_cost }, settings::host());
         let mut lineup = Lineup::new(agents, seeds.into_iter().collect(), terms, &self.store, &host)?;
+        if let Some(teaching) = teaching {
+            lineup = lineup.taught(&[teaching]);
+        }
         if let Some(baseline) = baseline {
             lineup = lineup.with_baseline(baseline, &self.store, &host)?;
         }
@@ -120,7 +130,11 @@ impl Context<'_> {
 
     /// An evaluation can hold agents of earlier commands. Only those that were `asked` for count here.
     pub fn conclude_run(&self, taskset: &Taskset, results: &Results, asked: &RunOptions) -> Exit {
-        let agents = || results.agents.iter().filter(|agent| asked.lineup.ids().any(|id| id == agent.agent_id));
+        self.conclude(taskset, results, |agent| asked.lineup.ids().any(|id| id == agent))
+    }
+
+    pub fn conclude(&self, taskset: &Taskset, results: &Results, was_asked_for: impl Fn(&str) -> bool) -> Exit {
+        let agents = || results.agents.iter().filter(|agent| was_asked_for(&agent.agent_id));
         for agent in agents() {
             agent.errors.keys().for_each(|cause| output::note(format!("error: {}: {cause}", agent.agent_id)));
         }

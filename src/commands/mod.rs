@@ -2,11 +2,14 @@ mod archive;
 mod benchmark;
 mod builders;
 mod cache;
+mod detach;
 mod doctor;
 mod environment;
 mod evaluation;
 mod jobs;
+mod learning;
 mod selection;
+mod teaching;
 
 use std::path::Path;
 
@@ -27,6 +30,7 @@ pub async fn run(Cli { global, command }: Cli) -> Result<Exit> {
         Command::Benchmark(command) => benchmark::run(&global, *command).await,
         Command::Archive(command) => archive::fill(&global, command).await,
         Command::Catalog(command) => archive::consult(&global, command).await,
+        Command::Learning(command) => learning::run(&global, *command).await,
         Command::Jobs(command) => jobs::run(&global, command).await,
         Command::Cache(command) => cache::run(&global, command).await,
         Command::Serve(flags) => serve(&global, flags).await,
@@ -49,7 +53,11 @@ async fn serve(global: &Global, Serve { host, port }: Serve) -> Result<Exit> {
 
 impl Global {
     fn print<T: Serialize>(&self, result: &T, view: impl FnOnce(&T) -> String) -> Result<Exit> {
-        if self.json { output::print_json(result) } else { output::print(view(result)) }?;
+        if self.json {
+            output::print_json(result)?;
+        } else if !self.quiet {
+            output::print(view(result))?;
+        }
         Ok(Exit::Done)
     }
 }

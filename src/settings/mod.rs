@@ -1,48 +1,70 @@
 //! Settings, in rising precedence: the user's file, the project's file, the environment, flags.
 
+mod layers;
 mod shared_cache;
 mod user_file;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::ErrorKind;
 use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use etcetera::BaseStrategy;
 use etcetera::base_strategy::Xdg;
 use retro_agents::llm::Choice;
 use retro_agents::{Host, Price, Prices};
 use retro_archive::Preferences;
+use retro_archive::answer::Adviser;
 use retro_archive::catalog::Policy;
-use retro_batch::nearest;
 use retro_containers::{AllowedHost, Limits};
+use retro_learning::ProjectSettings;
+use retro_learning::hypotheses::community::Community;
 use retro_reports::runs::Narrator;
 use retro_tasksets::environment::Mirrors;
 use serde::Deserialize;
 
+use self::layers::Layers;
 use self::shared_cache::Sharing;
 use self::user_file::{TAKEN_OVER, UserFile};
 use crate::cli::Global;
 use crate::output;
 
 const USER_FILE: &str = "config.toml";
-const PROJECT_FILE: &str = ".retro/project.toml";
-const PROJECT_KEYS: [&str; 7] = [
+const PROJECT_KEYS: [&str; 24] = [
     "_version",
     "base_image",
+    "daemon",
+    "daemon.min_rounds",
+    "daemon.pid_file",
+    "daemon.poll_interval",
+    "daemon.retro_dir",
+    "monitoring",
+    "monitoring.exclude_dirs",
+    "monitoring.port",
+    "monitoring.refresh_interval",
+    "playbook",
+    "playbook.batch_size",
+    "playbook.default_model",
+    "playbook.max_bullets",
+    "playbook.sections",
     "run.execution.retros",
     "sandbox",
     "sandbox.cpus",
     "sandbox.memory_mb",
     "sandbox.processes",
+    "sources",
+    "sources.inputs",
+    "sources.outputs",
 ];
 const ALLOWLIST: &str = "build_network_allowlist";
 /// A repository that one has only cloned must not decide these.
-const USER_KEYS: [&str; 24] = [
+const USER_KEYS: [&str; 27] = [
     "archive_root",
     ALLOWLIST,
+    "community",
+    "community.api_url",
+    "community.repository",
     "disabled_rules",
     "exclude_tags",
     "jobs",
@@ -84,6 +106,8 @@ pub struct Settings {
     /// Whether batches and benchmark commands end with a narration.
     pub narrates: bool,
     pub llm: Choice,
+    pub learning: ProjectSettings,
+    pub community: Community,
 }
 
 #[derive(Default, Deserialize)]
@@ -101,6 +125,9 @@ struct File {
     shared_cache: Sharing,
     llm: Choice,
     run: Run,
+    community: Community,
+    #[serde(flatten)]
+    learning: ProjectSettings,
     #[serde(flatten)]
     policy: Policy,
 }
@@ -159,50 +186,49 @@ fn given_root(flags: &Global) -> Option<PathBuf> {
 impl Settings {
     /// The project is the one that `folder` is in.
     pub fn load(flags: &Global, folder: &Path) -> Result<Self> {
-        let folder = folder.canonicalize().unwrap_or_default();
-        let project_file = folder.ancestors().map(|it| it.join(PROJECT_FILE)).find(|it| it.exists());
-        Self::with_project(flags, project_file.map(|path| File::read(&path, &[])).transpose()?.unwrap_or_default())
+        Self::with_project(flags, Layers::of_project(folder)?)
     }
 
     pub fn of_user(flags: &Global) -> Result<Self> {
-        Self::with_project(flags, File::default())
+        Self::with_project(flags, Layers::default())
     }
 
-    fn with_project(flags: &Global, project: File) -> Result<Self> {
+    fn with_project(flags: &Global, project: Layers) -> Result<Self> {
         let folders = Folders::find()?;
         let user_file = UserFile { path: folders.config.join(USER_FILE), data_folder: folders.data.clone() };
-        let mut user = File::read(&user_file.path, &USER_KEYS)?;
-        if let (None, Some(upstream)) = (&user.took_over, folders.upstream_file()) {
+        let mut user = Layers::read(&user_file.path, &USER_KEYS)?;
+        if let (None, Some(upstream)) = (user.file()?.took_over, folders.upstream_file()) {
             user_file.take_over(&upstream)?;
             output::note(format!(
                 "Took over the settings of {} into {}.",
                 upstream.display(),
                 user_file.path.display()
             ));
-            user = File::read(&user_file.path, &USER_KEYS)?;
+            user = Layers::read(&user_file.path, &USER_KEYS)?;
         }
-        let limit = |of: fn(&Sandbox) -> Option<NonZeroU32>| of(&project.sandbox).or(of(&user.sandbox)).map(u32::from);
-        let default = Limits::default();
+        let (file, default) = (user.under(project).file()?, Limits::default());
         Ok(Self {
             is_root_given: given_root(flags).is_some()
-                || user.archive_root.is_none() && path_in("RETRO_DATA_DIR").is_some(),
-            jobs: flags.jobs.or(user.jobs).unwrap_or(thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)),
+                || file.archive_root.is_none() && path_in("RETRO_DATA_DIR").is_some(),
+            jobs: flags.jobs.or(file.jobs).unwrap_or(thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)),
             limits: Limits {
-                cpus: limit(|it| it.cpus).unwrap_or(default.cpus),
-                memory_mb: limit(|it| it.memory_mb).unwrap_or(default.memory_mb),
-                processes: limit(|it| it.processes).unwrap_or(default.processes),
+                cpus: file.sandbox.cpus.map_or(default.cpus, u32::from),
+                memory_mb: file.sandbox.memory_mb.map_or(default.memory_mb, u32::from),
+                processes: file.sandbox.processes.map_or(default.processes, u32::from),
             },
-            root: given_root(flags).unwrap_or_else(|| folders.root(user.archive_root)),
-            base_image: project.base_image.or(user.base_image),
-            prices: user.prices,
-            allowlist: user.build_network_allowlist,
-            policy: user.policy,
-            sync_interval_seconds: user.sync_interval_seconds.unwrap_or(900).max(60),
+            root: given_root(flags).unwrap_or_else(|| folders.root(file.archive_root)),
+            base_image: file.base_image,
+            prices: file.prices,
+            allowlist: file.build_network_allowlist,
+            policy: file.policy,
+            sync_interval_seconds: file.sync_interval_seconds.unwrap_or(900).max(60),
             user_file,
-            keep_images: user.keep_images.unwrap_or(true),
-            sharing: user.shared_cache,
-            narrates: !flags.no_retro && project.run.execution.retros.or(user.run.execution.retros).unwrap_or(false),
-            llm: user.llm,
+            keep_images: file.keep_images.unwrap_or(true),
+            sharing: file.shared_cache,
+            narrates: !flags.no_retro && file.run.execution.retros.unwrap_or(false),
+            llm: file.llm,
+            learning: file.learning,
+            community: file.community,
         })
     }
 
@@ -227,7 +253,11 @@ impl Settings {
     }
 
     pub fn narrator(&self) -> Narrator {
-        Narrator { host: host(), choice: self.llm.clone(), prices: self.prices(), account: None }
+        Narrator(self.adviser())
+    }
+
+    pub fn adviser(&self) -> Adviser {
+        Adviser { host: host(), choice: self.llm.clone(), prices: self.prices(), account: None }
     }
 
     pub fn remember_hosts(&self, hosts: &BTreeSet<AllowedHost>) -> Result<()> {
@@ -237,42 +267,6 @@ impl Settings {
             Ok(())
         })
     }
-}
-
-impl File {
-    fn read(path: &Path, further_keys: &[&str]) -> Result<Self> {
-        let unreadable = |cause: &dyn std::fmt::Display| {
-            anyhow!(
-                "cannot read {}: {}\nhint: correct or remove that file",
-                path.display(),
-                cause.to_string().trim_end()
-            )
-        };
-        let text = match fs::read_to_string(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Self::default()),
-            read => read.map_err(|error| unreadable(&error))?,
-        };
-        let table: toml::Table = toml::from_str(&text).map_err(|error| unreadable(&error))?;
-        let known = [&PROJECT_KEYS, further_keys].concat();
-        if let Some(key) = unknown_key(&table, "", &known) {
-            if USER_KEYS.contains(&key.as_str()) {
-                bail!("{} cannot set {key}\nhint: move it to your own config.toml", path.display());
-            }
-            bail!("{} has the unknown key {key}\nhint: did you mean {}?", path.display(), nearest(&key, known));
-        }
-        toml::from_str(&text).map_err(|error| unreadable(&error))
-    }
-}
-
-/// As `table.key`. A table is looked into only if some of its keys are `known`.
-fn unknown_key(table: &toml::Table, prefix: &str, known: &[&str]) -> Option<String> {
-    table.iter().find_map(|(key, value)| {
-        let (key, inside) = (format!("{prefix}{key}"), format!("{prefix}{key}."));
-        match value.as_table() {
-            Some(table) if known.iter().any(|known| known.starts_with(&inside)) => unknown_key(table, &inside, known),
-            _ => (!known.contains(&&*key)).then_some(key),
-        }
-    })
 }
 
 pub fn log_folder() -> PathBuf {

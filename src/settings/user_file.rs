@@ -122,7 +122,7 @@ fn item(value: &Value, kept: Option<(&Vec<Value>, &ArrayOfTables)>) -> Result<Op
 }
 
 /// TOML has none.
-fn drop_nulls(value: &mut Value) {
+pub(super) fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(fields) => {
             fields.retain(|_, it| !it.is_null());

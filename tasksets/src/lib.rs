@@ -13,6 +13,7 @@
 
 pub mod authored;
 mod bench;
+pub mod code;
 pub mod environment;
 pub mod fairness;
 pub mod git;
@@ -74,7 +75,7 @@ pub(crate) fn gist(message: &str) -> &str {
 }
 
 /// A variant as files spell it.
-fn stored_name(variant: impl serde::Serialize) -> String {
+pub fn stored_name(variant: impl serde::Serialize) -> String {
     serde_json::to_value(variant).ok().and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
 }
 

@@ -108,7 +108,8 @@ class Bench:
             sys.exit("\n".join(differences))
         print(f"The figures of all {len(sessions)} sessions match the truth.")
 
-    def report(self, sessions: list[dict[str, Any]]) -> None:
+    def baseline(self) -> tuple[float, int]:
+        """Returns the seconds that `sha256sum` takes over the logs, and their size."""
         logs = sorted(self.home.glob(".c*/**/*.jsonl"))
         size, names = sum(log.stat().st_size for log in logs), b"\0".join(map(bytes, logs))
         # The first round fills the page cache.
@@ -117,7 +118,10 @@ class Bench:
         )
         row("what", "measured", "ratio", "target")
         row(f"sha256sum of {len(logs)} logs, {size / 1e6:.0f} MB", f"{baseline:.3f} s", "1.00")
+        return baseline, size
 
+    def report(self, sessions: list[dict[str, Any]]) -> None:
+        baseline, size = self.baseline()
         seconds, peaks = zip(*(self.first_sync() for _ in range(ROUNDS)), strict=True)
         compare("first sync", list(seconds), baseline, 4)
         row("  peak memory", f"{max(peaks):.0f} MB", target=PEAK_TARGET)

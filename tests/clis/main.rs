@@ -3,6 +3,7 @@
 //! It needs Python with pip, to install them: `cargo test --test clis`.
 
 mod archive;
+mod learning;
 mod sources;
 
 use std::net::TcpListener;

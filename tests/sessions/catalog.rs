@@ -3,8 +3,6 @@ use std::fs;
 use retro_test_support::*;
 use serde_json::json;
 
-use crate::logs::*;
-
 const CONFIG: &str = "home/.config/retro/config.toml";
 
 #[test]

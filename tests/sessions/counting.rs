@@ -3,8 +3,6 @@
 use retro_test_support::*;
 use serde_json::{Value, json};
 
-use crate::logs::*;
-
 fn tokens_and_turns(world: &World, session: &str) -> (Value, Value) {
     let mut values = values(world, session);
     (values["usage.tokens_total"].take(), values["activity.user_turns"].take())

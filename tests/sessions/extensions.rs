@@ -4,8 +4,6 @@ use std::os::unix::fs::PermissionsExt;
 use retro_test_support::*;
 use serde_json::json;
 
-use crate::logs::*;
-
 const EXAMPLE: &str = include_str!("../../docs/retro-source-notes");
 
 fn install(world: &World, path: &str, script: &str) {

@@ -3,8 +3,6 @@ use std::fs;
 use retro_test_support::*;
 use serde_json::json;
 
-use crate::logs::*;
-
 #[test]
 fn it_holds_what_was_typed_and_nothing_else() {
     let world = World::empty();

@@ -6,8 +6,6 @@ use std::process::Stdio;
 use retro_test_support::*;
 use serde_json::{Value, json};
 
-use crate::logs::*;
-
 const CLAUDE: &str = "home/.claude/settings.json";
 const CODEX: &str = "home/.codex/hooks.json";
 const COPILOT: &str = "home/.copilot/hooks/retro-capture.json";

@@ -4,8 +4,6 @@ use retro_test_support::*;
 use rusqlite::Connection;
 use serde_json::json;
 
-use crate::logs::*;
-
 #[test]
 fn codex_commands_are_read_from_every_generation() {
     let world = World::empty();

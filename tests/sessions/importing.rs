@@ -4,8 +4,6 @@ use std::os::unix::fs::PermissionsExt;
 use retro_test_support::*;
 use serde_json::{Value, json};
 
-use crate::logs::*;
-
 const RAW: &str = "archive/raw/claude-code/a/transcript.jsonl";
 
 fn events(world: &World, key: &str) -> Vec<Value> {

@@ -7,7 +7,6 @@ mod extract;
 mod hooks;
 mod hosts;
 mod importing;
-mod logs;
 mod setup;
 mod signals;
 mod sources;

@@ -5,8 +5,6 @@ use std::os::unix::fs::PermissionsExt;
 
 use retro_test_support::*;
 
-use crate::logs::*;
-
 const UNITS: &str = "home/.config/systemd/user";
 
 /// A test must not reach the user's own systemd.

@@ -1,8 +1,6 @@
 use retro_test_support::*;
 use serde_json::json;
 
-use crate::logs::*;
-
 #[test]
 fn a_session_is_measured_with_evidence() {
     let world = World::empty();

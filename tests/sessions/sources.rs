@@ -3,8 +3,6 @@
 use retro_test_support::*;
 use serde_json::{Value, json};
 
-use crate::logs::*;
-
 /// In seconds, when every log begins.
 const TEN_O_CLOCK: u64 = 1_799_056_800;
 

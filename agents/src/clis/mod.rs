@@ -144,6 +144,7 @@ impl Headless<'_> {
 
     /// Where the CLI looks for a user's own, so the repository's files stay as they are.
     pub fn instructions_and_skills(&mut self, setup: &Setup, instructions: &str, skills: &str) -> Result<()> {
+        self.process.instructions_file = Some(format!("{HOME}/{instructions}").into());
         if !setup.instructions.is_empty() {
             self.file(instructions, &setup.instructions)?;
         }

@@ -213,7 +213,7 @@ impl Runner {
         if !setup.servers.is_empty() {
             headless.file("mcp.json", &setup.mcp_config().to_string())?;
         }
-        Ok(process)
+        Ok(Process { instructions_file: None, ..process })
     }
 }
 

@@ -19,6 +19,7 @@ pub struct Tool {
     pub parameters: Value,
 }
 
+#[derive(Clone)]
 pub struct Conversation {
     llm: Llm,
     /// All of a request but its messages.

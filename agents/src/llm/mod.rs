@@ -30,6 +30,9 @@ use crate::{Budget, Call, Host, http};
 pub struct Choice {
     provider: Option<String>,
     model: Option<String>,
+    /// A project's wish, which holds where the provider serves that model.
+    #[serde(skip)]
+    pub preferred_model: Option<String>,
 }
 
 /// Clones share its connections.
@@ -64,7 +67,13 @@ impl Drop for Reserved<'_> {
 impl Llm {
     pub fn choose(host: &Host, choice: &Choice) -> Result<Self> {
         let service = Service::choose(host, host.variable("LLM_PROVIDER").or(choice.provider.as_deref()))?;
-        Self::new(host, service, service.model(host.variable("LLM_MODEL").or(choice.model.as_deref())))
+        let preferred = choice.preferred_model.as_deref().filter(|model| service.serves(model));
+        Self::new(host, service, service.model(host.variable("LLM_MODEL").or(preferred).or(choice.model.as_deref())))
+    }
+
+    /// Whether the user has named a provider, or set up the one that needs no naming.
+    pub fn is_wanted(host: &Host, choice: &Choice) -> bool {
+        host.variable("LLM_PROVIDER").or(choice.provider.as_deref()).is_some() || Service::choose(host, None).is_ok()
     }
 
     /// The one whose [`Self::full_name`] is `name`, whatever the settings say now.

@@ -119,6 +119,11 @@ impl Service {
         format!("{maker}{model}")
     }
 
+    /// A router serves every maker's models, and a maker its own.
+    pub fn serves(&self, model: &str) -> bool {
+        self.usual_model.contains('/') || self.usual_model.split('-').next() == model.split('-').next()
+    }
+
     fn is_set_up(&self, host: &Host) -> bool {
         host.variable(self.url_variable).is_some() || !self.is_local() && host.variable(self.key_variable).is_some()
     }

@@ -1,6 +1,10 @@
 //! What a tool call does, whatever its host calls the tool.
 
-use super::{Json, Kind};
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+
+use super::{Call, FileEdit, Json, Kind};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -18,40 +22,86 @@ pub(super) const NEW: &[&str] =
     &["new_string", "new_str", "newString", "new_source", "content", "contents", "file_text", "code"];
 const PATCH_HEADINGS: [&str; 4] = ["*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: "];
 
+/// The name that a tool goes by on every host, and each host's names for it, in lower case and without `_`.
+const TOOLS: [(&str, &str); 7] = [
+    ("Read", "read view readfile readfiletool notebookread viewimage"),
+    ("Write", "write create writefile createfile"),
+    (
+        "Edit",
+        "edit delete multiedit notebookedit editnotebook editfile editfiletool strreplace strreplaceeditor \
+         replacestring insertedit replacestringinfile multireplacestring multireplacestringinfile inserteditintofile \
+         applypatch patch applydiff",
+    ),
+    (
+        "Bash",
+        "bash shell shellcommand execcommand localshell container.exec powershell terminal runinterminal \
+         runterminalcmd writestdin",
+    ),
+    ("Grep", "grep rg search searchfiles grepsearch codebasesearch semanticsearch"),
+    ("Glob", "glob findfiles filesearch listdir listfiles ls list"),
+    ("Agent", "agent task spawnagent subagent runsubagent"),
+];
+
+fn plain_name(tool: &str) -> String {
+    tool.trim_start_matches("copilot_").to_ascii_lowercase().replace('_', "")
+}
+
+fn common_name(plain: &str) -> Option<&'static str> {
+    static NAMES: LazyLock<HashMap<&str, &str>> = LazyLock::new(|| {
+        TOOLS.iter().flat_map(|(common, names)| names.split(' ').map(|name| (name, *common))).collect()
+    });
+    NAMES.get(plain).copied()
+}
+
+impl Call<'_> {
+    /// The same on every host, as far as they have the same tools.
+    pub fn tool(&self) -> &str {
+        match (common_name(&plain_name(self.name)), &self.action) {
+            (_, Action::Read(_)) => "Read",
+            (Some("Write"), _) => "Write",
+            (_, Action::Edit { .. }) => "Edit",
+            (_, Action::Command(_)) => "Bash",
+            (name, _) => name.unwrap_or(self.name),
+        }
+    }
+
+    /// What a search looks for.
+    pub fn pattern(&self) -> &str {
+        self.input.any(&["pattern", "query", "glob_pattern"]).text()
+    }
+
+    /// Of an edit.
+    pub fn chars_written(&self) -> usize {
+        FileEdit::all_of(self).iter().map(|edit| edit.change.chars_written()).sum()
+    }
+}
+
 impl Action {
     pub(super) fn of(tool: &str, input: Json) -> Self {
-        let text = |keys: &[&str]| input.any(keys).text().to_owned();
-        match &*tool.trim_start_matches("copilot_").to_ascii_lowercase().replace('_', "") {
-            "strreplaceeditor" if input.at("command").text() == "view" => Self::Read(input.any(PATH).owned()),
-            "read" | "view" | "readfile" | "notebookread" | "viewimage" => Self::Read(input.any(PATH).owned()),
-            "edit"
-            | "write"
-            | "create"
-            | "delete"
-            | "multiedit"
-            | "notebookedit"
-            | "editnotebook"
-            | "editfile"
-            | "writefile"
-            | "createfile"
-            | "strreplace"
-            | "strreplaceeditor"
-            | "replacestring"
-            | "insertedit"
-            | "replacestringinfile"
-            | "multireplacestring"
-            | "multireplacestringinfile"
-            | "inserteditintofile" => replacements(input),
-            "applypatch" | "patch" if input.at("changes").exists() => changes(input.at("changes")),
-            "applypatch" | "patch" => patch(input.any(&["input", "patch", "patchText"]).or(input).text()),
-            "bash" | "shell" | "shellcommand" | "execcommand" | "localshell" | "container.exec" | "powershell"
-            | "runinterminal" | "runterminalcmd" => command(input.any(&["command", "cmd"])),
-            "agent" | "task" | "spawnagent" | "subagent" | "runsubagent" => Self::Delegate {
+        let (name, text) = (plain_name(tool), |keys: &[&str]| input.any(keys).text().to_owned());
+        match (&*name, common_name(&name)) {
+            ("strreplaceeditor", _) if input.at("command").text() == "view" => Self::Read(input.any(PATH).owned()),
+            ("applypatch" | "patch", _) if input.at("changes").exists() => changes(input.at("changes")),
+            ("applypatch" | "patch", _) => patch(input.any(&["input", "patch", "patchText"]).or(input).text()),
+            ("writestdin", _) => Self::Other,
+            ("skill", _) => Self::Skill { name: text(&["skill", "name", "command", "id"]), arguments: text(&["args"]) },
+            (_, Some("Read")) => Self::Read(input.any(PATH).owned()),
+            (_, Some("Edit" | "Write")) => replacements(input),
+            (_, Some("Bash")) => command(input.any(&["command", "cmd"])),
+            (_, Some("Agent")) => Self::Delegate {
                 agent: text(&["subagent_type", "agent_type", "agentName", "agent", "task_name"]),
                 task: text(&["description", "message", "prompt"]),
             },
-            "skill" => Self::Skill { name: text(&["skill", "name", "command", "id"]), arguments: text(&["args"]) },
             _ => Self::Other,
+        }
+    }
+
+    /// The files that it reads or edits.
+    pub fn paths(&self) -> &[String] {
+        match self {
+            Self::Read(path) => path.as_slice(),
+            Self::Edit { paths, .. } => paths,
+            _ => &[],
         }
     }
 
@@ -68,8 +118,7 @@ impl Action {
     /// What it is about, in a few words.
     pub fn subject(&self) -> &str {
         match self {
-            Self::Read(path) => path.as_deref().unwrap_or_default(),
-            Self::Edit { paths, .. } => paths.first().map_or("", String::as_str),
+            Self::Read(_) | Self::Edit { .. } => self.paths().first().map_or("", String::as_str),
             Self::Command(text) | Self::Delegate { task: text, .. } | Self::Skill { name: text, .. } => text,
             Self::Other => "",
         }

@@ -138,6 +138,14 @@ fn hunks<'a>(lines: impl Iterator<Item = &'a str>) -> Vec<Hunk> {
 }
 
 impl Change {
+    pub(super) fn chars_written(&self) -> usize {
+        match self {
+            Self::Write(text) | Self::Replace { new: text, .. } => text.chars().count(),
+            Self::Patch(hunks) => hunks.iter().flat_map(|hunk| &hunk.new).map(|line| line.chars().count() + 1).sum(),
+            _ => 0,
+        }
+    }
+
     /// `None` if `before` is not what it expects. It takes line ends of `\n`.
     pub fn applied_to(&self, before: &str) -> Option<String> {
         match self {

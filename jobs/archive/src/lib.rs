@@ -12,12 +12,15 @@
 pub mod analysis;
 pub mod answer;
 pub mod catalog;
+mod cues;
 mod dates;
 pub mod import;
 mod layout;
 mod normalize;
+mod pushback;
 pub mod repo_state;
 mod rollout;
+pub mod rounds;
 pub mod signals;
 mod survey;
 mod transcript;
@@ -31,8 +34,9 @@ use serde::Serialize;
 pub use dates::parse_time;
 pub use layout::{Key, Layout};
 pub use normalize::{Archived, Facts, Rendering};
+pub use pushback::{Pushback, rejects};
 pub use rollout::Rollout;
-pub use survey::{Refresh, Survey, archived, extension_logs};
+pub use survey::{Refresh, Sessions, Survey, archived, extension_logs};
 
 /// The user's settings that decide what is derived from the logs.
 #[derive(Clone)]

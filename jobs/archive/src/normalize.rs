@@ -94,7 +94,7 @@ impl Archived {
     }
 
     /// Changes whenever its events may.
-    pub fn state(&self) -> impl Serialize {
+    pub fn state(&self) -> impl Serialize + use<> {
         (self.key.clone(), self.source.map(|it| it.version), self.log.main.stamp, self.meta)
     }
 
@@ -165,7 +165,7 @@ pub(crate) struct Normalized {
 impl Job for Normalize {
     type Output = Normalized;
     const KIND: &str = "normalize";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn subject(&self) -> String {
         self.session.key.to_string()

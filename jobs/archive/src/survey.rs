@@ -31,6 +31,8 @@ pub struct Survey {
     /// Those that were read this time, each with its number of bad rows.
     pub fresh: Vec<(Key, u64)>,
     pub problems: Vec<Problem>,
+    /// Each session's log, and the marks of the history that it copied.
+    pub(crate) logs: BTreeMap<Key, (Archived, Option<Digest>)>,
 }
 
 /// Sessions with their facts, which are loaded when they are first needed. Clones share those.
@@ -143,7 +145,11 @@ impl Refresh {
 
         let sessions = Sessions { digests: Arc::new(digests), ..whole };
         let excluded = catalog::publish(plan, &sessions, &cwds, preferences, self.with_excluded).await?;
-        Ok(Survey { sessions, excluded, fresh, problems })
+        let mut logs = BTreeMap::from_iter(jobs.into_iter().map(|(key, (session, _))| (key, (session, None))));
+        for (key, inherited) in forks.iter() {
+            logs.entry(key.clone()).and_modify(|log| log.1 = Some(*inherited));
+        }
+        Ok(Survey { sessions, excluded, fresh, problems, logs })
     }
 }
 

@@ -4,7 +4,7 @@ use anyhow::Result;
 use retro_benchmark::{Build, Selection};
 
 use crate::files::Listing;
-use crate::{Action, Batch, BuiltIn, Means, Step, Verb, Work};
+use crate::{Action, Batch, BuiltIn, Means, Step, Trial, Verb, Work};
 
 impl Batch {
     /// Returns warnings.
@@ -39,11 +39,11 @@ impl Batch {
             Work::Bundle { taskset, .. } | Work::Build(taskset, _) if !follows(Verb::Select) => {
                 Selection::load(&taskset).map(drop)
             }
-            Work::Run(taskset, options, _) => {
+            Work::Run(taskset, options, _) | Work::Evaluate(Trial { taskset, options, .. }) => {
                 warnings.extend(options.obstacles().map(|error| format!("the step {} may fail: {error:#}", step.name)));
                 if follows(Verb::Build) { Ok(()) } else { Build::active(&taskset).map(drop) }
             }
-            Work::Report { taskset, eval, budgets, .. } if !follows(Verb::Run) => {
+            Work::Report { taskset, eval, budgets, .. } if !follows(Verb::Run) && !follows(Verb::Evaluate) => {
                 retro_benchmark::report(&taskset, &eval, &budgets).map(drop)
             }
             _ => Ok(()),

@@ -55,7 +55,7 @@ pub enum Action {
 /// One of `retro`'s own commands.
 pub struct BuiltIn {
     pub verb: Verb,
-    /// Empty for `sync`.
+    /// Empty for a verb that has none.
     pub taskset: String,
     /// The file that a report is written to.
     pub output: Option<String>,
@@ -63,23 +63,35 @@ pub struct BuiltIn {
     pub settings: Vec<Setting>,
 }
 
-/// Those of a taskset are in the order in which they follow each other.
+/// In the order in which they follow each other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Verb {
     Sync,
+    Mine,
+    Reindex,
+    Playbook,
+    Hypotheses,
+    Skills,
     Select,
     Bundle,
     Build,
     Run,
+    Evaluate,
     Report,
 }
 
-const VERBS: [(&str, Verb); 6] = [
+const VERBS: [(&str, Verb); 12] = [
     ("sync", Verb::Sync),
+    ("mine", Verb::Mine),
+    ("reindex", Verb::Reindex),
+    ("playbook", Verb::Playbook),
+    ("hypotheses", Verb::Hypotheses),
+    ("skills", Verb::Skills),
     ("select", Verb::Select),
     ("bundle", Verb::Bundle),
     ("build", Verb::Build),
     ("run", Verb::Run),
+    ("evaluate", Verb::Evaluate),
     ("report", Verb::Report),
 ];
 
@@ -105,6 +117,23 @@ struct Source<'a> {
 impl Verb {
     pub fn name(self) -> &'static str {
         VERBS[self as usize].0
+    }
+
+    /// The words that follow `retro` to do the same.
+    pub fn command(self) -> String {
+        match self {
+            Self::Sync | Self::Mine => self.name().into(),
+            Self::Reindex => "memory reindex".into(),
+            Self::Playbook => "playbook update".into(),
+            Self::Evaluate => "playbook evaluate".into(),
+            Self::Hypotheses => "hypotheses generate".into(),
+            Self::Skills => "skills export".into(),
+            _ => format!("benchmark taskset {}", self.name()),
+        }
+    }
+
+    pub fn has_taskset(self) -> bool {
+        self >= Self::Select
     }
 }
 
@@ -214,16 +243,16 @@ fn built_in(step: &Field, verb: &Field, fields: &[Field]) -> Result<BuiltIn> {
     for field in fields {
         match field.key {
             "do" | "needs" => {}
-            "taskset" if verb != Verb::Sync => built_in.taskset = field.text()?,
+            "taskset" if verb.has_taskset() => built_in.taskset = field.text()?,
             "output" if verb == Verb::Report => built_in.output = Some(tidy(&field.text()?)),
-            _ if verb != Verb::Sync && strsim::damerau_levenshtein(field.key, "taskset") < 3 => {
+            _ if verb.has_taskset() && strsim::damerau_levenshtein(field.key, "taskset") < 3 => {
                 return Err(field.unknown(&["taskset"]));
             }
             "deadline" | "patience" => return Err(field.unknown(&[])),
             key => built_in.settings.push(Setting { key: key.into(), line: field.line, values: field.texts()? }),
         }
     }
-    if verb != Verb::Sync && built_in.taskset.is_empty() {
+    if verb.has_taskset() && built_in.taskset.is_empty() {
         return Err(step.fault("this step names no taskset", "add taskset = \"NAME\""));
     }
     Ok(built_in)

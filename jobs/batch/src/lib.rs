@@ -13,6 +13,7 @@ mod outputs;
 mod preview;
 mod process;
 mod run;
+mod trial;
 pub mod upkeep;
 mod work;
 
@@ -20,6 +21,7 @@ pub use deadline::{parse_deadline, parse_duration};
 pub use file::{Action, Batch, BuiltIn, Setting, Step, Verb};
 pub use preview::{Prospect, StepPreview};
 pub use run::{Conclusion, Means, StepOutcome};
+pub use trial::{Effect, Effects, Trial};
 pub use work::Work;
 
 /// For a message about a word that is not one of those `known`.

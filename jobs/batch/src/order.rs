@@ -50,7 +50,10 @@ pub(crate) fn connect(batch: &mut Batch) -> Result<()> {
                 )
             }
             Action::BuiltIn(ours) => {
-                needs.extend(earlier_on_taskset(batch, place, ours, &built_ins)?);
+                if ours.verb.has_taskset() {
+                    needs.extend(earlier_on_taskset(batch, place, ours, &built_ins)?);
+                }
+                needs.extend(built_ins.iter().filter(|(_, other)| ours.learns_from(other.verb)).map(|(at, _)| *at));
                 let paths = ours.settings.iter().flat_map(|setting| &setting.values);
                 paths.filter_map(|path| Some((path, makers.holding(path)?))).collect()
             }
@@ -119,6 +122,19 @@ impl Batch {
             }
         }
         reached
+    }
+}
+
+impl BuiltIn {
+    /// Whether it reads the sessions or the lessons that such a step leaves.
+    fn learns_from(&self, other: Verb) -> bool {
+        let is_set = |key: &str| self.settings.iter().any(|it| it.key == key && it.values == ["true"]);
+        match other {
+            Verb::Sync => self.verb > other && !self.verb.has_taskset(),
+            Verb::Mine => self.verb == Verb::Reindex || is_set("with_memory"),
+            Verb::Playbook => matches!(self.verb, Verb::Skills | Verb::Evaluate) || is_set("with_playbook"),
+            _ => false,
+        }
     }
 }
 

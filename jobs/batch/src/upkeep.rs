@@ -14,9 +14,9 @@ use serde::Serialize;
 use walkdir::WalkDir;
 
 /// The kinds of jobs whose outputs were paid for.
-const PAID: [&str; 5] = {
+const PAID: [&str; 6] = {
     let [attempt, definer, builder, auditor] = retro_benchmark::PAID_KINDS;
-    [attempt, definer, builder, auditor, retro_archive::answer::PAID_KIND]
+    [attempt, definer, builder, auditor, retro_archive::answer::PAID_KIND, retro_learning::mining::PAID_KIND]
 };
 
 /// The archive, as a clean-up sees it.

@@ -3,21 +3,33 @@
 use anyhow::{Result, bail};
 use retro_agents::Host;
 use retro_archive::import::{self, Discovery};
-use retro_archive::{Preferences, Refresh, Rendering};
+use retro_archive::{Preferences, Problem, Refresh, Rendering};
 use retro_benchmark::{
     self as benchmark, Budgets, Build, BuildOptions, Gate, Halt, Results, RunOptions, SelectOptions, Selection, Taskset,
 };
 use retro_containers::Engine;
+use retro_learning::hypotheses::Inquiry;
+use retro_learning::memory::Memories;
+use retro_learning::mining::Mining;
+use retro_learning::playbook::{self, Learner};
+use retro_learning::skills::Export;
 use retro_orchestrator::history::History;
 use retro_orchestrator::{Plan, RunId};
 use retro_reports::figures::{dollars, or_unknown, score};
 use retro_store::Digest;
 use retro_tasksets::{count, some_of};
 
+use crate::Trial;
 use crate::files::{self, Form};
 
 pub enum Work {
     Sync(Host, Preferences),
+    Mine(Mining),
+    Reindex(Preferences),
+    Playbook(Learner),
+    Hypotheses(Inquiry),
+    Skills(Export),
+    Evaluate(Trial),
     Select(Taskset, Box<SelectOptions>),
     Bundle { taskset: Taskset, trees: bool },
     Build(Taskset, Box<BuildOptions>),
@@ -43,6 +55,22 @@ impl Done {
     pub fn new(detail: String, fingerprint: Digest) -> Self {
         Self { detail, fingerprint, flaw: None, outage: None, results: None }
     }
+
+    /// With what went wrong for the agents that the step has run.
+    fn with_attempts(mut self, results: Results, is_ours: impl Fn(&str) -> bool) -> Self {
+        let mut ours = results.agents.iter().filter(|agent| is_ours(&agent.agent_id));
+        let mut flaw = ours.find_map(|agent| Some(format!("{}: {}", agent.agent_id, agent.errors.keys().next()?)));
+        match &results.halt {
+            Some(Halt::Capped { max_cost, .. }) => {
+                self.detail += &format!("; stopped at the cap of {}", dollars(*max_cost))
+            }
+            Some(Halt::Paused { cause }) => flaw = Some(cause.clone()),
+            None => {}
+        }
+        let outage = results.outage.clone().filter(|_| flaw.is_some());
+        let flaw = flaw.or(results.rulings().find(|ruling| !ruling.is_met).map(|ruling| ruling.reason.clone()));
+        Self { flaw, outage, results: Some(results), ..self }
+    }
 }
 
 impl Work {
@@ -50,6 +78,35 @@ impl Work {
     pub(crate) async fn perform(self, plan: &Plan, engine: &Engine, first_run: RunId) -> Result<Done> {
         match self {
             Self::Sync(host, preferences) => sync(plan, &host, &preferences).await,
+            Self::Mine(mining) => {
+                let harvest = mining.run(plan).await?;
+                Ok(Done { flaw: flaw_of(&harvest.failures), ..Done::new(harvest.summary(), Digest::of_json(&harvest)) })
+            }
+            Self::Reindex(preferences) => {
+                let census = Memories::of(plan.store()).reindex(plan, &preferences).await?;
+                Ok(Done::new(format!("{} in the index", census.memories), Digest::of_json(&census)))
+            }
+            Self::Playbook(learner) => {
+                let project = &learner.study.project;
+                let update = learner.propose(plan, 0).await?.apply(project, true)?;
+                let done = Done::new(update.summary(), Digest::of_json(&playbook::rules(project)?));
+                Ok(Done { flaw: flaw_of(&update.failures), ..done })
+            }
+            Self::Hypotheses(inquiry) => {
+                inquiry.run(plan).await.map(|it| Done::new(it.summary(), Digest::of_json(&it)))
+            }
+            Self::Skills(export) => {
+                export.run(plan).await.map(|it| Done::new(count(it.written.len(), "skill"), Digest::of_json(&it)))
+            }
+            Self::Evaluate(mut trial) => {
+                sample_once(plan, &mut trial.options, first_run)?;
+                let effects = trial.run(plan, engine).await?;
+                let done = Done::new(effects.verdict(), Digest::of_json(&effects));
+                Ok(match effects.results {
+                    Some(results) => done.with_attempts(results, |_| true),
+                    None => done,
+                })
+            }
             Self::Select(taskset, options) => {
                 let selected = benchmark::select(plan, engine, &taskset, &options).await?.selected;
                 Ok(Done::new(count(selected.len(), "source"), Digest::of_json(&selected)))
@@ -60,11 +117,7 @@ impl Work {
             }
             Self::Build(taskset, options) => build(plan, engine, &taskset, &options).await,
             Self::Run(taskset, mut options, gate) => {
-                if let Some(fresh_at) = &mut options.resample {
-                    // One fresh sample, however often the batch is planned again.
-                    *fresh_at =
-                        History::open(plan.store().root())?.find(first_run)?.map_or(*fresh_at, |run| run.started_at);
-                }
+                sample_once(plan, &mut options, first_run)?;
                 run(plan, engine, &taskset, &options, &gate).await
             }
             Self::Report { taskset, eval, budgets, file } => {
@@ -89,11 +142,19 @@ async fn sync(plan: &Plan, host: &Host, preferences: &Preferences) -> Result<Don
     report.save(plan.store())?;
     let detail =
         format!("{} new, {} updated, {} unchanged", report.imported.len(), report.updated.len(), report.unchanged);
-    let flaw = report
-        .failures
-        .first()
-        .map(|first| format!("{} failed; {}: {}", report.failures.len(), first.subject, first.error));
-    Ok(Done { flaw, ..Done::new(detail, survey.sessions.digest()) })
+    Ok(Done { flaw: flaw_of(&report.failures), ..Done::new(detail, survey.sessions.digest()) })
+}
+
+fn flaw_of(failures: &[Problem]) -> Option<String> {
+    failures.first().map(|first| format!("{} failed; {}: {}", failures.len(), first.subject, first.error))
+}
+
+/// One fresh sample, however often the batch is planned again.
+fn sample_once(plan: &Plan, options: &mut RunOptions, first_run: RunId) -> Result<()> {
+    if let Some(fresh_at) = &mut options.resample {
+        *fresh_at = History::open(plan.store().root())?.find(first_run)?.map_or(*fresh_at, |run| run.started_at);
+    }
+    Ok(())
 }
 
 async fn build(plan: &Plan, engine: &Engine, taskset: &Taskset, options: &BuildOptions) -> Result<Done> {
@@ -119,17 +180,8 @@ async fn run(plan: &Plan, engine: &Engine, taskset: &Taskset, options: &RunOptio
     if let Some(baseline) = options.lineup.baseline() {
         results.judge(baseline, options.lineup.ids(), gate);
     }
-    let ours =
-        Vec::from_iter(results.agents.iter().filter(|agent| options.lineup.ids().any(|id| id == agent.agent_id)));
+    let is_ours = |agent: &str| options.lineup.ids().any(|id| id == agent);
+    let ours = Vec::from_iter(results.agents.iter().filter(|agent| is_ours(&agent.agent_id)));
     let scores = ours.iter().map(|agent| format!("{} {}", agent.agent_id, or_unknown(agent.benchmark_score, score)));
-    let mut detail = Vec::from_iter(scores).join(", ");
-    let mut flaw = ours.iter().find_map(|agent| Some(format!("{}: {}", agent.agent_id, agent.errors.keys().next()?)));
-    match &results.halt {
-        Some(Halt::Capped { max_cost, .. }) => detail += &format!("; stopped at the cap of {}", dollars(*max_cost)),
-        Some(Halt::Paused { cause }) => flaw = Some(cause.clone()),
-        None => {}
-    }
-    let outage = results.outage.clone().filter(|_| flaw.is_some());
-    let flaw = flaw.or(results.rulings().find(|ruling| !ruling.is_met).map(|ruling| ruling.reason.clone()));
-    Ok(Done { detail, fingerprint: Digest::of_json(&ours), flaw, outage, results: Some(results) })
+    Ok(Done::new(Vec::from_iter(scores).join(", "), Digest::of_json(&ours)).with_attempts(results, is_ours))
 }

@@ -21,6 +21,7 @@ pub(crate) const FILE: &str = "attempt.json";
 pub(crate) const TESTS_FILE: &str = "tests.json";
 pub(crate) const REPORT_FILE: &str = "score-report.json";
 pub(crate) const DIFF_FILE: &str = "diff.patch";
+pub(crate) const LESSON_FILE: &str = "lesson.md";
 pub(crate) const STDOUT_FILE: &str = "stdout.txt";
 pub(crate) const STDERR_FILE: &str = "stderr.txt";
 
@@ -132,8 +133,8 @@ impl Attempt {
         }
     }
 
-    pub(crate) fn begun(task: &Task, entrant: &Entrant, seed: u64) -> Self {
-        let input_sha256 = Digest::of_json(&(&task.assignment, entrant.identity()));
+    pub(crate) fn begun(task: &Task, entrant: &Entrant, config: Digest, seed: u64) -> Self {
+        let input_sha256 = Digest::of_json(&(&task.assignment, (config, entrant.sample.begun_at)));
         Self {
             attempt_id: Digest::of_json(&(input_sha256, seed)).prefix(20),
             task_id: task.task_id.clone(),

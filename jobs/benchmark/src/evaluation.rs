@@ -32,6 +32,9 @@ pub(crate) struct Entrant {
     pub terms: Terms,
     pub seeds: BTreeSet<u64>,
     pub sample: Sample,
+    /// The tasks on which a variant would see no lesson.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub left_out: BTreeSet<String>,
 }
 
 /// The limits that a command puts on each attempt.
@@ -107,7 +110,10 @@ impl Evaluation {
         });
         for &entrant in entrants {
             match evaluation.agents.iter_mut().find(|it| it.agent_id == entrant.agent_id) {
-                Some(known) => *known = Entrant { seeds: &known.seeds | &entrant.seeds, ..entrant.clone() },
+                Some(known) => {
+                    let (seeds, left_out) = (&known.seeds | &entrant.seeds, &known.left_out & &entrant.left_out);
+                    *known = Entrant { seeds, left_out, ..entrant.clone() };
+                }
                 None => evaluation.agents.push(entrant.clone()),
             }
         }

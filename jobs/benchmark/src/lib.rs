@@ -43,7 +43,7 @@ pub use report::{
     AgentResults, Budgets, Comparison, Dimension, Gate, Outcome, Results, Ruling, TaskResults, TaskTitle, compare,
     report,
 };
-pub use run::{AgentForecast, Basis, Forecast, Lineup, RunOptions, forecast, run};
+pub use run::{AgentForecast, Basis, Forecast, Lineup, Role, RunOptions, Shelf, Teaching, forecast, run};
 pub use select::{SelectOptions, Selection, Sources, select};
 pub use sessions::SessionChoice;
 pub use show::{Overview, TaskOverview, show};

@@ -39,7 +39,7 @@ impl Table {
     }
 
     /// Drops the columns in which nothing is known.
-    fn without_blanks(mut self) -> Self {
+    pub fn without_blanks(mut self) -> Self {
         for index in (0..self.columns.len()).rev() {
             if self.rows.iter().all(|row| row[index] == figures::UNKNOWN) {
                 self.columns.remove(index);

@@ -152,6 +152,6 @@ impl Context<'_> {
     }
 }
 
-pub(super) fn name_problems<'a>(label: &str, problems: impl IntoIterator<Item = &'a Problem>) {
+pub fn name_problems<'a>(label: &str, problems: impl IntoIterator<Item = &'a Problem>) {
     problems.into_iter().for_each(|Problem { subject, error }| output::note(format!("{label} {subject}: {error}")));
 }

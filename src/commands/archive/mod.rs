@@ -19,6 +19,7 @@ use retro_store::Store;
 use rustix::fs::Mode;
 
 pub use self::capture::{hook, hook_states};
+pub use self::import::name_problems;
 use crate::Exit;
 use crate::cli::Global;
 use crate::cli::archive::Archive;
@@ -61,7 +62,7 @@ pub async fn consult(global: &Global, command: Catalog) -> Result<Exit> {
 }
 
 /// All that these commands write may hold secrets.
-fn keep_files_private() {
+pub fn keep_files_private() {
     rustix::process::umask(Mode::RWXG | Mode::RWXO);
 }
 

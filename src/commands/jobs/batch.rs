@@ -9,9 +9,10 @@ use retro_reports::runs::Retro;
 use retro_store::Store;
 use serde_json::json;
 
-use super::{detach, steps};
+use super::steps;
 use crate::cli::Global;
 use crate::cli::jobs::RunBatch;
+use crate::commands::detach;
 use crate::session::Session;
 use crate::settings::{self, Settings};
 use crate::views::{batch as views, local_time};
@@ -56,7 +57,7 @@ pub async fn run(global: &Global, RunBatch { file, dry_run, only, terms, continu
         return global.print(&preview, |_| views::preview(&batch, &steps, account.spent()));
     }
 
-    session.narrator.iter_mut().for_each(|narrator| narrator.account = Some(account.clone()));
+    session.narrator.iter_mut().for_each(|narrator| narrator.0.account = Some(account.clone()));
     let concluded = session
         .run(async |plan, engine| {
             detach::let_go(global, store.root(), plan.run_id())?;

@@ -2,7 +2,6 @@
 
 mod batch;
 mod control;
-mod detach;
 mod follow;
 mod steps;
 

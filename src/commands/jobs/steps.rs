@@ -8,14 +8,26 @@ use clap::{Arg, Args, Command, FromArgMatches, Subcommand};
 use retro_agents::Account;
 use retro_batch::{Batch, BuiltIn, Setting, Verb, Work, nearest};
 use retro_benchmark::{BuildOptions, RunOptions, Selection, Taskset};
+use retro_learning::playbook::Learner;
+use retro_learning::skills::Export;
 use retro_store::Store;
 
+use crate::cli::learning::LearningStep;
 use crate::cli::{Evaluate, Format, Global, Stage};
 use crate::commands::benchmark::Context;
-use crate::commands::environment;
 use crate::commands::evaluation::renderer;
 use crate::commands::selection::select_options;
+use crate::commands::{environment, learning};
 use crate::settings::{self, Settings};
+
+#[derive(Subcommand)]
+enum Parsed {
+    Sync,
+    #[command(flatten)]
+    Learning(Box<LearningStep>),
+    #[command(flatten)]
+    Stage(Box<Stage>),
+}
 
 /// What is wrong, and on which line if that is known.
 type Complaint = (Option<usize>, String);
@@ -29,8 +41,10 @@ pub fn check_flags(batch: &Batch) -> Result<()> {
 
 pub fn resolve(global: &Global, store: &Store, account: &Arc<Account>, step: &BuiltIn) -> Result<Work> {
     let here = Context::new(global, store.clone(), Settings::load(global, Path::new("."))?);
-    let Some(stage) = parse(step).map_err(|(_, cause)| anyhow::anyhow!(cause))? else {
-        return Ok(Work::Sync(settings::host(), here.settings.preferences()?));
+    let stage = match parse(step).map_err(|(_, cause)| anyhow::anyhow!(cause))? {
+        Parsed::Sync => return Ok(Work::Sync(settings::host(), here.settings.preferences()?)),
+        Parsed::Learning(step) => return learn(&here, account, *step),
+        Parsed::Stage(stage) => *stage,
     };
     let taskset = Taskset::named(store, &step.taskset)?;
     Ok(match stage {
@@ -52,7 +66,8 @@ pub fn resolve(global: &Global, store: &Store, account: &Arc<Account>, step: &Bu
             Work::Build(taskset, BuildOptions { crew, ..options }.into())
         }
         Stage::Evaluate(Evaluate::Run(run)) => {
-            let mut options = here.run_options(&run.agents, run.gate.baseline.as_deref(), run.attempts)?;
+            let mut options =
+                here.run_options(&run.agents, run.gate.baseline.as_deref(), here.teaching(run.lessons)?, run.attempts)?;
             options.supplies.outer_account = Some(account.clone());
             Work::Run(taskset, RunOptions { budgets: run.presentation.budgets(), ..options }, run.gate.gate())
         }
@@ -66,10 +81,40 @@ pub fn resolve(global: &Global, store: &Store, account: &Arc<Account>, step: &Bu
     })
 }
 
-/// `None` for `sync`, which has no flags.
-fn parse(step: &BuiltIn) -> Result<Option<Stage>, Complaint> {
+fn learn(here: &Context, account: &Arc<Account>, step: LearningStep) -> Result<Work> {
+    use learning::Context as Learning;
+    Ok(match step {
+        LearningStep::Mine { host, how } => {
+            Work::Mine(Learning::of_user(here.global)?.charging(account).mining(&host, "*", how)?)
+        }
+        LearningStep::Reindex => Work::Reindex(here.settings.preferences()?),
+        LearningStep::Playbook(files) => {
+            let (context, study) = Learning::with_files(here.global, &files)?;
+            Work::Playbook(Learner { study, adviser: context.charging(account).adviser() })
+        }
+        LearningStep::Hypotheses(flags) => {
+            let (context, study) = Learning::of_sample(here.global, &flags.sample)?;
+            Work::Hypotheses(context.charging(account).inquiry(study, &flags))
+        }
+        LearningStep::Skills(flags) => {
+            let (context, study) = Learning::with_files(here.global, &flags.files)?;
+            Work::Skills(Export {
+                study,
+                adviser: context.charging(account).adviser_unless(flags.no_llm),
+                bundle: flags.output,
+            })
+        }
+        LearningStep::Evaluate(flags) => {
+            let mut trial = here.trial(flags)?;
+            trial.options.supplies.outer_account = Some(account.clone());
+            Work::Evaluate(trial)
+        }
+    })
+}
+
+fn parse(step: &BuiltIn) -> Result<Parsed, Complaint> {
     let (parser, verb) = (
-        Stage::augment_subcommands(Global::augment_args(Command::new("taskset").no_binary_name(true))),
+        Parsed::augment_subcommands(Global::augment_args(Command::new("taskset").no_binary_name(true))),
         step.verb.name(),
     );
     let is_a_key = |flag: &&Arg| match flag.get_id().as_str() {
@@ -80,7 +125,8 @@ fn parse(step: &BuiltIn) -> Result<Option<Stage>, Complaint> {
     let flags =
         Vec::from_iter(parser.find_subcommand(verb).into_iter().flat_map(Command::get_arguments).filter(is_a_key));
     let names = |flag: &Arg| [flag.get_id().to_string(), flag.get_long().unwrap_or_default().replace('-', "_")];
-    let (mut words, mut lines) = (vec![verb.to_owned(), format!("--name={}", step.taskset)], Vec::new());
+    let (mut words, mut lines) = (vec![verb.to_owned()], Vec::new());
+    words.extend(step.verb.has_taskset().then(|| format!("--name={}", step.taskset)));
     for Setting { key, line, values } in &step.settings {
         let Some(flag) = flags.iter().find(|flag| names(flag).contains(key)) else {
             let own =
@@ -105,16 +151,13 @@ fn parse(step: &BuiltIn) -> Result<Option<Stage>, Complaint> {
         }
         lines.push((long, *line));
     }
-    if step.verb == Verb::Sync {
-        return Ok(None);
-    }
-    let parsed = parser.clone().try_get_matches_from(words).and_then(|matches| Stage::from_arg_matches(&matches));
-    parsed.map(Some).map_err(|error| {
+    let parsed = parser.clone().try_get_matches_from(words).and_then(|matches| Parsed::from_arg_matches(&matches));
+    parsed.map_err(|error| {
         let message = error.to_string();
         let cause =
             Vec::from_iter(message.split("\n\n").next().unwrap_or_default().split_whitespace().skip(1)).join(" ");
         let line = lines.iter().find(|(long, _)| cause.contains(&format!("{long} "))).map(|(_, line)| *line);
-        (line, format!("{cause}\nhint: the keys are the flags of `retro benchmark taskset {verb} --help`"))
+        (line, format!("{cause}\nhint: the keys are the flags of `retro {} --help`", step.verb.command()))
     })
 }
 

@@ -74,6 +74,14 @@ impl<'a> History<'a> {
     }
 }
 
+/// Of a raw commit's author and committer.
+pub fn earliest_date(commit: &[u8]) -> Option<Timestamp> {
+    let text = String::from_utf8_lossy(commit);
+    let headers = text.lines().take_while(|line| !line.is_empty());
+    let signatures = headers.filter(|line| line.starts_with("author ") || line.starts_with("committer "));
+    signatures.filter_map(|line| Timestamp::from_second(line.rsplit(' ').nth(1)?.parse().ok()?).ok()).min()
+}
+
 pub(super) fn described(commit: &git2::Commit) -> Commit {
     Commit {
         sha: commit.id().to_string(),

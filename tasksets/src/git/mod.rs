@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use branches::Branches;
 pub use checkout::checkout;
-pub use history::{Commit, History};
+pub use history::{Commit, History, earliest_date};
 pub(crate) use patch::apply;
 pub use patch::{patch, patch_of};
 pub use snapshot::{Snapshot, Snapshots};

@@ -3,6 +3,7 @@
 mod batch;
 mod crew;
 mod engine;
+mod logs;
 mod model;
 mod registry;
 mod timing;
@@ -12,6 +13,7 @@ mod world;
 pub use batch::*;
 pub use crew::CREW;
 pub use engine::FakeEngine;
+pub use logs::*;
 pub use model::{KEY, Model, Reply, Request, Tokens};
 pub use registry::Registry;
 pub use timing::{median, side_by_side, timed};

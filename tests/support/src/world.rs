@@ -159,6 +159,17 @@ impl World {
         Ran::of(self.start(line))
     }
 
+    /// With `input` as what the user types.
+    pub fn answering(&self, line: &str, input: &str) -> Ran {
+        self.write("typed.txt", input);
+        Ran::of(self.retro_command(line).stdin(fs::File::open(self.path("typed.txt")).unwrap()).spawn().unwrap())
+    }
+
+    /// Makes `model` the provider of `retro`'s own calls.
+    pub fn advised_by(&self, model: &Model) {
+        self.set("LLM_BASE_URL", format!("{}/v1", model.url));
+    }
+
     /// Runs a shell script that may mount a small disk. `$0` is `retro`.
     pub fn with_own_mounts(&self, script: &str) -> Ran {
         let mut confined = self.command("unshare");

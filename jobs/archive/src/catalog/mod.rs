@@ -6,6 +6,7 @@ mod places;
 mod projects;
 mod query;
 mod record;
+mod repository;
 mod rules;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -29,6 +30,7 @@ pub use self::projects::{ProjectSummary, find_project, projects};
 pub use self::query::{Filter, find};
 pub use self::record::Record;
 pub(crate) use self::record::title;
+pub use self::repository::Repository;
 pub use self::rules::{Policy, Rule};
 use crate::signals::{self, Evaluator, SIGNALS};
 use crate::survey::{Sessions, side_by_side};
@@ -38,6 +40,11 @@ fn path(layout: Layout) -> PathBuf {
     layout.0.join("catalog/sessions.jsonl")
 }
 
+/// The keys of the excluded sessions. The file is rewritten only when they change.
+pub fn exclusions_path(layout: Layout) -> PathBuf {
+    layout.0.join("catalog/excluded.json")
+}
+
 /// As it was last published, by key.
 pub fn read(layout: Layout) -> Result<Vec<Record>> {
     let damaged = |error| anyhow!("cannot read {}: {error}\nhint: run `retro sync`", path(layout).display());
@@ -45,7 +52,7 @@ pub fn read(layout: Layout) -> Result<Vec<Record>> {
 }
 
 /// A file that is not there is empty.
-pub(crate) fn read_text(path: &Path) -> Result<String> {
+pub fn read_text(path: &Path) -> Result<String> {
     match fs::read_to_string(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(String::new()),
         read => Ok(read.at(path)?),
@@ -102,7 +109,7 @@ struct Publication {
 #[derive(Serialize, Deserialize)]
 struct Published {
     excluded: usize,
-    files: [Option<Stamp>; 3],
+    files: [Option<Stamp>; 4],
 }
 
 impl Job for Publish {
@@ -135,9 +142,9 @@ impl Job for Publish {
 }
 
 impl Publication {
-    fn paths(&self) -> [PathBuf; 3] {
+    fn paths(&self) -> [PathBuf; 4] {
         let layout = Layout(self.store.root());
-        [path(layout), signals::path(layout), layout.0.join("signals/definitions.json")]
+        [path(layout), signals::path(layout), layout.0.join("signals/definitions.json"), exclusions_path(layout)]
     }
 
     fn write(&self) -> Result<Published> {
@@ -176,15 +183,15 @@ impl Publication {
         let records = || members.iter().map(|member| &member.record);
         let evaluator = Evaluator::new(&self.sessions, &all);
         let measured = records().filter(|record| self.with_excluded || !record.excluded);
-        let [catalog, lines, definitions] = self.paths();
+        let [catalog, lines, definitions, excluded] = self.paths();
+        self.store.write_json(&excluded, &Vec::from_iter(exclusions.keys()))?;
         self.store.write_json(&definitions, &signals::definitions(&Vec::from_iter(SIGNALS)))?;
         let written = side_by_side(
             || self.write_lines(&lines, measured.map(|record| evaluator.line(&record.key))),
             || self.write_lines(&catalog, records()),
         );
         written.0.and(written.1)?;
-        let excluded = records().filter(|record| record.excluded).count();
-        Ok(Published { excluded, files: self.paths().map(|path| Stamp::of(&path)) })
+        Ok(Published { excluded: exclusions.len(), files: self.paths().map(|path| Stamp::of(&path)) })
     }
 
     fn write_lines(&self, path: &Path, lines: impl Iterator<Item = impl Serialize>) -> Result<()> {

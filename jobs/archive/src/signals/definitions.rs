@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::profile::{Guess, Profile, Spending, Tally, Verdict};
 
 /// Raise it when a definition changes.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 #[derive(Serialize)]
 pub struct Signal {
@@ -154,6 +154,9 @@ pub static SIGNALS: &[Signal] = signals! {
     friction.user_corrections "Corrections" [number "count" lower_is_better heuristic]
         "Later prompts that reject the work"
         |p, _| count(&p.corrections);
+    friction.rejected_rounds "Rejected rounds" [number "count" lower_is_better heuristic]
+        "User turns whose work met a correction, an interruption or a denial"
+        |p, _| count(&p.rejected_rounds);
     friction.tool_errors "Tool errors" [number "count" lower_is_better measured] "Results that failed"
         |p, _| count(&p.errors).filter(|_| p.results > 0 || p.calls.0 == 0);
     friction.tool_error_rate "Tool error rate" [number "ratio" lower_is_better measured] "Their share of all results"

@@ -1,7 +1,7 @@
 //! How a session ended and what kind of work it was. Both are heuristics.
 
-use super::cues::{self, Cue, opening};
 use super::profile::{Guess, Profile, Verdict};
+use crate::cues::{self, Cue, opening};
 
 /// The last turn, with the ids of its events.
 #[derive(Default)]

@@ -1,6 +1,5 @@
 //! Figures about each session, with the events that they rest on.
 
-mod cues;
 mod definitions;
 mod guesses;
 mod profile;
@@ -19,7 +18,7 @@ use self::definitions::{Context, Reading};
 pub use self::definitions::{SIGNALS, Signal};
 pub(crate) use self::definitions::{VERSION, rounded};
 use self::profile::Spending;
-pub use self::profile::{Profile, Use};
+pub use self::profile::{Habits, Profile, Use};
 pub(crate) use self::profiler::Profiler;
 pub use self::summary::{Summary, summarize};
 use crate::survey::Sessions;

@@ -78,6 +78,7 @@ pub struct Profile {
     pub(crate) prompts: Tally,
     pub(crate) replies: Tally,
     pub(super) corrections: Tally,
+    pub(super) rejected_rounds: Tally,
     pub(super) interruptions: Tally,
     pub(super) denials: Tally,
     pub(super) provider_errors: Tally,
@@ -110,8 +111,22 @@ pub struct Profile {
     pub(super) destructive: Tally,
     pub(super) edits_outside: Option<Tally>,
 
+    pub habits: Habits,
     pub(super) status: Guess,
     pub(super) work: Guess,
+}
+
+/// Of the main conversation's calls, whether or not they failed.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Habits {
+    /// By the name that each has on every host.
+    pub tools: BTreeMap<String, u64>,
+    /// Of the files that they name.
+    pub languages: BTreeMap<String, u64>,
+    pub edits: u64,
+    /// Of files that were read earlier in their round.
+    pub careful_edits: u64,
+    pub delegating_rounds: u64,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -132,6 +147,11 @@ pub(super) struct Guess {
 impl Profile {
     pub fn event_count(&self) -> u64 {
         self.events.values().sum()
+    }
+
+    /// How many rounds there are, and how many of them the user rejected.
+    pub fn rounds(&self) -> (u64, u64) {
+        (self.prompts.0, self.rejected_rounds.0)
     }
 
     pub fn duration_s(&self) -> Option<f64> {

@@ -8,10 +8,12 @@ use jiff::Timestamp;
 use retro_agents::sessions::{About, Action, Body, Call, Event, Inheritance, Outcome, Spend};
 use retro_agents::{Basis, Price, Prices, secrets};
 
-use super::cues::{self, Cue, closing, opening};
 use super::guesses::{self, Ending};
 use super::profile::{FirstEdit, Profile, Tally};
+use crate::Pushback;
 use crate::catalog::Marker;
+use crate::cues::{self, Cue, closing, opening};
+use crate::rounds::Reads;
 
 const LONGEST_ACTIVE_GAP_S: f64 = 300.0;
 const LONGEST_REPLY_GAP_S: f64 = 3600.0;
@@ -33,6 +35,14 @@ pub struct Profiler<'a> {
     /// The first edit of each path.
     edited: BTreeMap<String, String>,
     read: HashSet<String>,
+    round: Round,
+}
+
+#[derive(Default)]
+struct Round {
+    is_rejected: bool,
+    has_delegated: bool,
+    reads: Reads,
 }
 
 struct OpenCall {
@@ -62,6 +72,7 @@ impl<'a> Profiler<'a> {
             open_calls: HashMap::default(),
             edited: BTreeMap::new(),
             read: HashSet::default(),
+            round: Round::default(),
         }
     }
 
@@ -121,8 +132,12 @@ impl<'a> Profiler<'a> {
 
     fn converse(&mut self, event: &Event) {
         let (profile, ending) = (&mut self.profile, &mut self.ending);
+        let pushback = (profile.prompts.0 > 0).then(|| Pushback::of(&event.body)).flatten();
+        if pushback.is_some() && !std::mem::replace(&mut self.round.is_rejected, true) {
+            profile.rejected_rounds.add(event.id);
+        }
         match event.body {
-            Body::Prompt(text) => self.prompt(text, event),
+            Body::Prompt(text) => self.prompt(text, event, pushback.is_some()),
             Body::SlashCommand(line) => drop(self.first_slash_command.get_or_insert_with(|| line.into())),
             Body::Reply(text) => {
                 profile.replies.add(event.id);
@@ -142,7 +157,7 @@ impl<'a> Profiler<'a> {
         }
     }
 
-    fn prompt(&mut self, text: &str, event: &Event) {
+    fn prompt(&mut self, text: &str, event: &Event, rejects: bool) {
         let (profile, start) = (&mut self.profile, opening(text));
         let is_later = profile.prompts.0 > 0;
         if !is_later {
@@ -150,7 +165,7 @@ impl<'a> Profiler<'a> {
             (profile.first_prompt_chars, self.first_prompt_at) = (text.chars().count() as u64, event.at);
         }
         profile.prompts.add(event.id);
-        let rejects = is_later && cues::REJECTION.is_in(start) && !cues::NO_REJECTION.is_in(start);
+        self.round = Round::default();
         if rejects {
             profile.corrections.add(event.id);
         }
@@ -186,15 +201,24 @@ impl<'a> Profiler<'a> {
         let program = command.and_then(|command| cues::program(command));
         profile.tools.entry(call.name.into()).or_default().0 += 1;
         program.iter().for_each(|program| profile.programs.entry(program.clone()).or_default().0 += 1);
-        if command
-            .is_some_and(|command| cues::DESTRUCTIVE.is_in(&cues::unquoted(command)) || cues::DROPPING.is_in(command))
-        {
+        if command.is_some_and(|command| cues::is_destructive(command)) {
             profile.destructive.add(event.id);
         }
         if is_main {
             profile.calls.add(event.id);
             command.inspect(|_| profile.commands.add(event.id));
             self.ending.reply = None;
+            let (habits, round, action) = (&mut profile.habits, &mut self.round, &call.action);
+            let (is_edit, is_seen) = (matches!(action, Action::Edit { .. }), round.reads.follow(action));
+            let delegates = matches!(action, Action::Delegate { .. });
+            *habits.tools.entry(call.tool().into()).or_default() += 1;
+            for language in action.paths().iter().filter_map(|path| cues::language(path)) {
+                *habits.languages.entry(language.into()).or_default() += 1;
+            }
+            habits.edits += u64::from(is_edit);
+            habits.careful_edits += u64::from(is_edit && is_seen);
+            habits.delegating_rounds += u64::from(delegates && !round.has_delegated && profile.prompts.0 > 0);
+            round.has_delegated |= delegates;
         }
         let open = OpenCall {
             event: event.id.into(),
@@ -238,15 +262,15 @@ impl<'a> Profiler<'a> {
         match call.action {
             Action::Command(command) if call.is_main => {
                 let command = cues::unquoted(&command);
-                let is = |cue: &Cue| cue.is_in(&command) && !cues::NO_WORK.is_in(&command);
                 let shows = |cue: &Cue| outcome.is_some_and(|(outcome, _)| cue.is_in(outcome.output));
-                if is(&cues::VALIDATION) {
+                if cues::is_validation(&command) {
                     // A pipe hides the exit code.
                     let passed = !(failed || command.contains('|') && shows(&cues::FAILURE));
                     profile.validations.add(&call.event);
                     profile.validated = outcome.map(|(_, id)| (passed, id.into())).or(profile.validated.take());
                 }
-                if is(&cues::COMMIT) && (outcome.is_some() && !failed || shows(&cues::COMMITTED)) {
+                let commits = cues::COMMIT.is_in(&command) && !cues::NO_WORK.is_in(&command);
+                if commits && (outcome.is_some() && !failed || shows(&cues::COMMITTED)) {
                     profile.commits.add(&call.event);
                 }
             }
@@ -292,7 +316,8 @@ impl<'a> Profiler<'a> {
         (profile.status, profile.work) = (guesses::status(&profile, &self.ending), guesses::work(&profile));
         if about.is_subagent {
             // Its prompts are another agent's.
-            (profile.prompts, profile.corrections, profile.reply_latency_s) = Default::default();
+            (profile.prompts, profile.corrections, profile.rejected_rounds, profile.reply_latency_s) =
+                Default::default();
         }
         profile
     }

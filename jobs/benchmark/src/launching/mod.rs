@@ -27,6 +27,7 @@ pub(crate) struct Grounds {
 }
 
 /// An agent, pinned.
+#[derive(Clone)]
 pub(crate) struct Hired {
     pub agent: Agent,
     tools: Option<Tools>,

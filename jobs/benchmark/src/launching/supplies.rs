@@ -12,6 +12,7 @@ use retro_orchestrator::Plan;
 use super::{Grounds, cannot_run};
 use crate::image;
 
+#[derive(Clone)]
 pub struct Supplies {
     pub host: Host,
     pub prices: Prices,
@@ -22,6 +23,7 @@ pub struct Supplies {
     pub ghostlab: Option<GhostlabChoice>,
 }
 
+#[derive(Clone)]
 pub enum GhostlabChoice {
     Program(PathBuf),
     Image { name: String, grants: Grants, variables: Vec<String> },

@@ -30,6 +30,8 @@ pub struct AgentResults {
     pub valid_coverage: f64,
     pub requested_attempts: usize,
     pub scored_attempts: usize,
+    /// Those on which a variant would see no lesson. They count in none of the figures.
+    pub left_out_tasks: usize,
     pub status_counts: BTreeMap<AttemptStatus, usize>,
     /// The statuses other than `scored`.
     pub error_counts: BTreeMap<AttemptStatus, usize>,
@@ -69,13 +71,15 @@ pub struct TaskResults {
 impl AgentResults {
     pub(super) fn of(agent_id: String, entrant: &Entrant, tasks: &[Task], by_task: Vec<Vec<Attempt>>) -> Self {
         let seeds = entrant.seeds.len();
-        let tasks: Vec<_> =
-            tasks.iter().zip(by_task).map(|(task, attempts)| TaskResults::of(task, attempts, seeds)).collect();
+        let asked = |task: &Task| if entrant.left_out.contains(&task.task_id) { 0 } else { seeds };
+        let tasks = Vec::from_iter(
+            tasks.iter().zip(by_task).map(|(task, attempts)| TaskResults::of(task, attempts, asked(task))),
+        );
         let (scores, pass_rates) = (by_source(&tasks, |it| it.mean_score), by_source(&tasks, |it| it.pass_rate));
 
         let attempts = || tasks.iter().flat_map(|task| &task.attempts);
-        let requested_attempts = tasks.len() * seeds;
-        let not_run = std::iter::repeat_n(AttemptStatus::NotRun, requested_attempts - attempts().count());
+        let requested_attempts = tasks.iter().map(|task| task.requested_attempts).sum::<usize>();
+        let not_run = std::iter::repeat_n(AttemptStatus::NotRun, requested_attempts.saturating_sub(attempts().count()));
         let status_counts = tally(attempts().map(|attempt| attempt.status).chain(not_run));
         let mut error_counts = status_counts.clone();
         let scored_attempts = error_counts.remove(&AttemptStatus::Scored).unwrap_or(0);
@@ -105,6 +109,7 @@ impl AgentResults {
             valid_coverage: scored_attempts as f64 / requested_attempts.max(1) as f64,
             requested_attempts,
             scored_attempts,
+            left_out_tasks: entrant.left_out.len(),
             status_counts,
             error_counts,
             errors: tally(attempts().filter_map(|attempt| attempt.error.clone())),

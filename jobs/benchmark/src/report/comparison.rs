@@ -1,12 +1,12 @@
 //! Two agents on the tasks that both have a score for.
 
 use retro_tasksets::count;
-use retro_tasksets::statistics::{Differences, Interval, NEGLIGIBLE};
+use retro_tasksets::statistics::{Differences, Interval, NEGLIGIBLE, mean};
 use serde::Serialize;
 
 use super::agent::by_source;
 use super::gate::{Gate, Ruling};
-use crate::AgentResults;
+use crate::{AgentResults, TaskResults};
 
 #[derive(Serialize)]
 pub struct Comparison {
@@ -19,6 +19,8 @@ pub struct Comparison {
     /// 95%, with each source as one observation.
     pub interval: Option<Interval>,
     pub is_beyond_noise: bool,
+    /// The mean of an attempt on those tasks: the baseline's, and the candidate's.
+    pub cost_usd: Option<[f64; 2]>,
     /// To settle a difference that is within noise.
     pub more_tasks_needed: Option<usize>,
     /// The above, in words.
@@ -44,6 +46,12 @@ impl Comparison {
             Some(candidate - baseline)
         });
         let (paired_tasks, differences) = (pairs.len(), Differences::of(&Vec::from_iter(by_source.values().copied())));
+        let cost = |agent: &AgentResults, other: &AgentResults| {
+            let paired =
+                agent.tasks.iter().zip(&other.tasks).filter_map(|(task, theirs)| theirs.mean_score.and(Some(task)));
+            mean(paired.flat_map(TaskResults::scored).map(|it| it.cost_usd).collect::<Option<Vec<_>>>()?)
+        };
+        let cost_usd = cost(baseline, candidate).zip(cost(candidate, baseline)).map(Into::into);
         pairs.retain(|pair| pair.baseline != pair.candidate);
         pairs.sort_by(|a, b| (a.candidate - a.baseline).total_cmp(&(b.candidate - b.baseline)));
 
@@ -58,6 +66,7 @@ impl Comparison {
             difference: differences.map(|it| it.mean()),
             interval,
             is_beyond_noise,
+            cost_usd,
             more_tasks_needed: growth.map(|growth| roughly((growth - 1.0) * paired_tasks as f64)),
             verdict: String::new(),
             differing_tasks: pairs,

@@ -88,6 +88,11 @@ impl Results {
         self.comparisons = pairs.map(|(baseline, candidate)| Comparison::of(baseline, candidate, Some(gate))).collect();
     }
 
+    pub fn comparison(&self, baseline: &str, candidate: &str) -> Option<Comparison> {
+        let agent = |id: &str| self.agents.iter().find(|agent| agent.agent_id == id);
+        Some(Comparison::of(agent(baseline)?, agent(candidate)?, None))
+    }
+
     pub fn rulings(&self) -> impl Iterator<Item = &Ruling> {
         self.comparisons.iter().filter_map(|comparison| comparison.gate.as_ref())
     }

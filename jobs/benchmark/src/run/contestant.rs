@@ -4,11 +4,14 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
-use retro_agents::Agent;
 use retro_orchestrator::Plan;
+use retro_store::Digest;
+use retro_tasksets::Task;
 
 use super::RunOptions;
+use super::options::Candidate;
 use super::session::RunAgent;
+use super::teaching::Lessons;
 use crate::evaluation::{Entrant, Evaluation, Sample};
 use crate::launching::{Grounds, Hired};
 use crate::{Build, Taskset};
@@ -16,6 +19,8 @@ use crate::{Build, Taskset};
 pub struct Contestant {
     pub entrant: Entrant,
     pub hired: Hired,
+    /// Of a variant.
+    pub lessons: Option<Lessons>,
 }
 
 impl Contestant {
@@ -33,21 +38,37 @@ impl Contestant {
         );
         let earlier = Evaluation::all(taskset)?;
         let images = Vec::from_iter(build.tasks.iter().map(|task| &task.assignment.blueprint.image));
-        let pin = async |(named_as, agent): &(String, Agent)| {
+        let pin = async |Candidate { named_as, agent, teaching }: &Candidate| {
+            let lessons = teaching.as_ref().map(|teaching| teaching.lessons(taskset, build)).transpose()?;
             let hired =
                 Hired::pin(plan, grounds, agent, &images, lineup.terms.max_attempt_cost, &options.supplies.host)
                     .await?;
+            let texts = Vec::from_iter(
+                lessons.iter().flatten().map(|(task, it)| (task, &it.text)).filter(|it| !it.1.is_empty()),
+            );
+            let config = if texts.is_empty() { hired.config } else { Digest::of_json(&(hired.config, texts)) };
+            let is_left_out = |id: &String| lessons.as_ref().is_some_and(|lessons| !lessons.contains_key(id));
             let entrant = Entrant {
+                left_out: build.tasks.iter().map(|task| task.task_id.clone()).filter(is_left_out).collect(),
                 agent_id: agent.id.clone(),
                 named_as: named_as.clone(),
-                agent_config_sha256: hired.config,
+                agent_config_sha256: config,
                 terms: lineup.terms,
                 seeds: lineup.seeds.clone(),
-                sample: Sample::of(hired.config, &earlier, options.resample),
+                sample: Sample::of(config, &earlier, options.resample),
             };
-            Ok(Arc::new(Self { entrant, hired }))
+            Ok(Arc::new(Self { entrant, hired, lessons }))
         };
         try_join_all(lineup.agents.iter().map(pin)).await
+    }
+
+    pub fn lesson(&self, task: &Task) -> Option<&str> {
+        Some(&*self.lessons.as_ref()?.get(&task.task_id)?.text).filter(|text| !text.is_empty())
+    }
+
+    /// Covers all about it that can change its work on `task`, and nothing of the other tasks' lessons.
+    pub fn config_for(&self, task: &Task) -> Digest {
+        self.lesson(task).map_or(self.hired.config, |lesson| Digest::of_json(&(self.hired.config, lesson)))
     }
 
     /// Jobs start in this order, so a run that is cut short has tried all agents on the same tasks.
@@ -56,7 +77,8 @@ impl Contestant {
         let mut attempts = Vec::new();
         for &seed in &options.lineup.seeds {
             for task in &tasks {
-                attempts.extend(contestants.iter().map(|contestant| RunAgent {
+                let taking_part = contestants.iter().filter(|it| !it.entrant.left_out.contains(&task.task_id));
+                attempts.extend(taking_part.map(|contestant| RunAgent {
                     contestant: contestant.clone(),
                     task: task.clone(),
                     seed,

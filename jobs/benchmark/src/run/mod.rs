@@ -6,6 +6,7 @@ mod options;
 mod pending;
 mod scoring;
 mod session;
+mod teaching;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -28,6 +29,7 @@ pub use forecast::{AgentForecast, Basis, Forecast, forecast};
 pub use options::{Lineup, RunOptions};
 use pending::Pending;
 pub(crate) use session::RunAgent;
+pub use teaching::{Role, Shelf, Teaching};
 
 /// In the shared cache.
 const LOOKUPS_AT_ONCE: usize = 16;
@@ -75,6 +77,14 @@ pub async fn run(
     })?;
     let results = Results::of_evaluation(taskset, &evaluation, build, &options.budgets)?;
     taskset.write(&evaluation.file("results.json"), &results)?;
+    for Contestant { entrant, lessons, .. } in contestants.iter().map(|it| &**it) {
+        let theirs = results.agents.iter().find(|agent| agent.agent_id == entrant.agent_id);
+        lessons
+            .as_ref()
+            .zip(theirs)
+            .map(|(lessons, theirs)| teaching::reward_memories(taskset, lessons, theirs))
+            .transpose()?;
+    }
     Ok(Results { halt, outage: governor.last_outage(), ..results })
 }
 

@@ -7,9 +7,11 @@ use jiff::Timestamp;
 use retro_agents::{Agent, Host};
 use retro_store::Store;
 
+use super::Teaching;
 use crate::evaluation::{Evaluation, Terms};
 use crate::{Budgets, Build, Supplies, Taskset};
 
+#[derive(Clone)]
 pub struct RunOptions {
     pub lineup: Lineup,
     pub supplies: Supplies,
@@ -19,19 +21,26 @@ pub struct RunOptions {
 }
 
 /// Who makes attempts, and on what terms.
+#[derive(Clone)]
 pub struct Lineup {
-    /// Each with the name that it was given by.
-    pub(super) agents: Vec<(String, Agent)>,
+    pub(super) agents: Vec<Candidate>,
     pub(super) seeds: BTreeSet<u64>,
     pub(super) terms: Terms,
     baseline: Option<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Candidate {
+    pub named_as: String,
+    pub agent: Agent,
+    pub teaching: Option<Teaching>,
 }
 
 impl RunOptions {
     /// What would stop an attempt that is not cached.
     pub fn obstacles(&self) -> impl Iterator<Item = anyhow::Error> {
         let cap = self.lineup.terms.max_attempt_cost;
-        self.lineup.agents.iter().filter_map(move |(_, agent)| self.supplies.endpoint(agent, cap).err())
+        self.lineup.agents.iter().filter_map(move |it| self.supplies.endpoint(&it.agent, cap).err())
     }
 }
 
@@ -64,15 +73,34 @@ impl Lineup {
 
     pub fn with_baseline(mut self, name: &str, store: &Store, host: &Host) -> Result<Self> {
         if self.agents.len() > 1 {
-            self.agents.retain(|(other, _)| other != name);
+            self.agents.retain(|other| other.named_as != name);
         }
         let rivals: Vec<_> = self.ids().map(str::to_owned).collect();
         self.against(name, Agent::resolve(name, store, host)?, &rivals)
     }
 
+    /// Each agent that reads instructions becomes one variant for each teaching.
+    pub fn taught(&self, teachings: &[Teaching]) -> Self {
+        let variants = |plain: &Candidate| {
+            let variant = |teaching: &Teaching| Candidate {
+                named_as: plain.named_as.clone() + &teaching.suffix(),
+                agent: Agent { id: plain.agent.id.clone() + &teaching.suffix(), ..plain.agent.clone() },
+                teaching: Some(teaching.clone()),
+            };
+            plain.agent.process().map_or(vec![plain.clone()], |_| teachings.iter().map(variant).collect())
+        };
+        Self { agents: self.agents.iter().flat_map(variants).collect(), ..self.clone() }
+    }
+
+    /// The id of its agent, if it has one only, which reads instructions.
+    pub fn sole_pupil(&self) -> Option<&str> {
+        let [Candidate { agent, .. }] = &self.agents[..] else { return None };
+        agent.process().map(|_| &*agent.id)
+    }
+
     /// The baseline's too.
     pub fn ids(&self) -> impl Iterator<Item = &str> {
-        self.agents.iter().map(|(_, agent)| agent.id.as_str())
+        self.agents.iter().map(|it| it.agent.id.as_str())
     }
 
     pub fn baseline(&self) -> Option<&str> {
@@ -90,9 +118,9 @@ impl Lineup {
 
     fn add(&mut self, name: &str, agent: Agent) -> Result<()> {
         let agent = agent.with_timeout(self.terms.timeout_seconds);
-        match self.agents.iter().find(|(_, other)| other.id == agent.id) {
-            None => self.agents.push((name.to_owned(), agent)),
-            Some((_, other)) => ensure!(
+        match self.agents.iter().map(|it| &it.agent).find(|other| other.id == agent.id) {
+            None => self.agents.push(Candidate { named_as: name.into(), agent, teaching: None }),
+            Some(other) => ensure!(
                 other.is_like(&agent),
                 "two different agents have the id {}\nhint: give each definition an `id` of its own",
                 agent.id

@@ -42,7 +42,7 @@ impl Pending {
                 series,
                 grounds: grader.grounds.clone(),
                 scorer: task.scorer,
-                is_private: task.is_private,
+                is_private: job.is_private(),
                 draw: job.draw(),
                 candidate: candidate.clone(),
                 proof: grader
@@ -70,7 +70,7 @@ impl Pending {
             scorer: task.scorer,
             changes,
             draw: job.draw(),
-            is_private: task.is_private,
+            is_private: job.is_private(),
             is_case: false,
         };
         grader
@@ -93,7 +93,11 @@ impl Pending {
             Some((session, interruption)) if grade.is_err() => (Some(Arc::new(session)), Some(interruption)),
             _ => (self.session.output().await.ok(), None),
         };
-        let (mut attempt, mut folder) = (Attempt::begun(task, &contestant.entrant, *seed), Folder::default());
+        let (mut attempt, mut folder) =
+            (Attempt::begun(task, &contestant.entrant, contestant.config_for(task), *seed), Folder::default());
+        if let Some(lesson) = contestant.lesson(task) {
+            folder = folder.text(attempt::LESSON_FILE, lesson);
+        }
         if let Some(Session { work, cli, ended_at }) = session.as_deref() {
             attempt.worked(work, *ended_at, prices);
             attempt.cli = cli.clone();

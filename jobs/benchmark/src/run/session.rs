@@ -56,7 +56,7 @@ impl Job for RunAgent {
     }
 
     fn describe(&self, spec: &mut Spec) {
-        let (config, sample) = self.contestant.entrant.identity();
+        let (config, sample) = (self.contestant.config_for(&self.task), self.contestant.entrant.sample.begun_at);
         spec.param("assignment", &self.task.assignment).param("agent", &config);
         spec.param("seed", &self.seed).param("sample", &sample);
         if self.contestant.hired.agent.kind == Kind::Oracle {
@@ -81,7 +81,7 @@ impl Job for RunAgent {
     }
 
     fn audience(&self) -> Audience {
-        audience(self.task.is_private)
+        audience(self.is_private())
     }
 
     fn trace(Session { work, .. }: &Session) -> Trace {
@@ -99,6 +99,11 @@ impl RunAgent {
         (self.seed, self.contestant.entrant.sample.begun_at)
     }
 
+    /// Lessons come from sessions.
+    pub fn is_private(&self) -> bool {
+        self.task.is_private || self.contestant.lesson(&self.task).is_some()
+    }
+
     /// Whether it needs a sandbox, and has not had one.
     pub async fn is_due(&self, plan: &Plan) -> Result<bool> {
         Ok(self.contestant.hired.agent.process().is_some() && (plan.is_repairing() || plan.peek(self).await?.is_none()))
@@ -110,17 +115,21 @@ impl RunAgent {
             return Err(Failure::Deferred.into());
         }
         self.setback.replace(None);
+        let (mut hired, mut prompt) = (self.contestant.hired.clone(), assignment.prompt.clone());
+        if let (Kind::Process(process), Some(lesson)) = (&mut hired.agent.kind, self.contestant.lesson(&self.task)) {
+            (*process, prompt) = process.taught(lesson, &prompt, store)?;
+        }
         let launch = Launch {
             blueprint: &assignment.blueprint,
             files: blocking(move || git::checkout(&for_checkout, &task.assignment.base)).await?,
             env: assignment.env.clone(),
-            prompt: &assignment.prompt,
+            prompt: &prompt,
             seed: self.seed,
             timeout: WALL_TIME,
             by_products: &assignment.by_products,
             has_output: false,
         };
-        let (work, interruption) = means.launch(store, &self.contestant.hired, launch).await?;
+        let (work, interruption) = means.launch(store, &hired, launch).await?;
         let session = Session { work, cli: means.equipped.cli.clone(), ended_at: Timestamp::now() };
         let Some(interruption) = interruption else { return Ok(session) };
         self.setback.replace(Some((session, interruption.clone())));

@@ -156,7 +156,12 @@ pub(super) fn cell(task: &TaskResults) -> String {
 
 fn gaps(results: &Results) -> Vec<String> {
     let mut lines = Vec::new();
-    for AgentResults { agent_id, errors, status_counts, .. } in &results.agents {
+    for AgentResults { agent_id, errors, status_counts, left_out_tasks, .. } in &results.agents {
+        let left_out = count(*left_out_tasks, "task");
+        lines.extend(
+            (*left_out_tasks > 0)
+                .then(|| format!("{agent_id} leaves out {left_out}, whose work began before any lesson")),
+        );
         lines.extend(errors.iter().map(|(cause, attempts)| {
             format!("{} of {agent_id} got no score: {}", count(*attempts, "attempt"), shortened(cause, 300))
         }));

@@ -1,20 +1,17 @@
 //! A model reads a run's files and tells its story. Each of its turns is a job.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use retro_agents::llm::{Choice, Conversation, Llm, Tool, ToolCall};
-use retro_agents::{Account, Budget, Host, Prices};
+use retro_agents::llm::{Conversation, Tool, ToolCall};
+use retro_archive::answer::{Adviser, Asker};
 use retro_orchestrator::history::{History, Run, RunState};
 use retro_orchestrator::{Entry, Event, Failure, Plan};
 use serde_json::{Value, json};
-use tokio::time::Instant;
 
 use super::files::own_entries;
 use super::{FORMAT, Files, Narrative, RETRO_STAGE, Retro, Saved, Status};
 use crate::figures::shortened;
-use retro_archive::answer::Asker;
 
 const INSTRUCTIONS: &str = include_str!("narrator.md");
 const SUBMIT: &str = "submit_retro";
@@ -25,13 +22,7 @@ const STAGES_IN_PROMPT: usize = 40;
 const LONGEST_RESULT: usize = 12_000;
 const LONGEST_LINE: usize = 1000;
 
-pub struct Narrator {
-    pub host: Host,
-    pub choice: Choice,
-    pub prices: Prices,
-    /// A batch's, whose cap holds for its narration too.
-    pub account: Option<Arc<Account>>,
-}
+pub struct Narrator(pub Adviser);
 
 impl Narrator {
     /// Narrates the run that `plan` is appended to. A failure is recorded, and leaves an earlier narrative as it is.
@@ -72,15 +63,10 @@ impl Narrator {
         prompt: &str,
         Saved { retro, samples, .. }: &Saved,
     ) -> Result<Result<Narrative>> {
-        let (llm, reporter) = (Llm::choose(&self.host, &self.choice)?, plan.reporter(RETRO_STAGE));
+        let asker = Asker { sample: *samples, ..self.0.asker(plan, format!("retro-of-{}", retro.run_id), TIME)? };
         // Earlier narrations have added to it, and a request that changes is paid for again.
         let spent_usd = retro.stats.total_billing_usd_micros.unwrap_or(0) as f64 / 1e6;
-        let files = Files::of(plan.store(), history, Run { spent_usd, ..run }, entries, llm.redactor())?;
-        let accounts = self.account.iter().cloned().collect();
-        let budget =
-            Budget::new(self.prices.clone(), accounts, move |usd| reporter.report(Event::Spent { usd })).into();
-        let (topic, deadline) = (format!("retro-of-{}", retro.run_id), Instant::now() + TIME);
-        let asker = Asker { llm, budget, topic, sample: *samples, deadline };
+        let files = Files::of(plan.store(), history, Run { spent_usd, ..run }, entries, asker.llm.redactor())?;
         match investigate(plan, &asker, &files, prompt, retro).await {
             Err(error) if error.is::<Failure>() => Err(error),
             told => Ok(told),

@@ -1,4 +1,4 @@
-//! `--detach`. The command starts itself again, and waits until that one has checked the file and begun its run.
+//! Work in the background. The command starts itself again, and waits until that one has checked its input and begun.
 
 use std::fs::{self, File};
 use std::io;
@@ -17,6 +17,8 @@ use crate::cli::Global;
 use crate::{Exit, output};
 
 const MARK: &str = "RETRO_DETACHED";
+/// The last that the detached one prints here.
+const UNDER_WAY: &str = "under way\n";
 
 pub fn is_the_detached_one() -> bool {
     env::var_os(MARK).is_some()
@@ -27,11 +29,11 @@ pub fn start() -> Result<Exit> {
     command.args(env::args_os().skip(1)).env(MARK, "1").stdin(Stdio::null()).stdout(Stdio::piped());
     let mut child = command.spawn().context("cannot start the run in the background")?;
     let announcement = child.stdout.take().map(io::read_to_string).transpose()?.unwrap_or_default();
-    if announcement.is_empty() {
+    let Some(announcement) = announcement.strip_suffix(UNDER_WAY) else {
         // It has said why on our stderr.
         process::exit(child.wait()?.code().unwrap_or(Exit::Failed as i32));
-    }
-    output::print(announcement.trim_end()).map(|()| Exit::Done)
+    };
+    announcement.lines().try_for_each(output::print).map(|()| Exit::Done)
 }
 
 /// In the detached process, and only once: leaves the terminal, and prints to the run's folder from here on.
@@ -42,9 +44,14 @@ pub fn let_go(global: &Global, root: &Path, run: RunId) -> Result<()> {
     }
     let (folder, path) = (log_folder(root, run), log_folder(root, run).join("retro.txt"));
     let log = fs::create_dir_all(folder).and_then(|()| File::create(&path)).at(&path)?;
-    rustix::process::setsid()?;
     global.print(&json!({"run": run.to_string(), "log": path.to_string_lossy()}), |_| run.to_string())?;
     output::note(format!("Run {run} goes on in the background. `retro jobs watch {run}` follows it."));
-    rustix::stdio::dup2_stderr(&log)?;
-    Ok(rustix::stdio::dup2_stdout(&log)?)
+    leave_terminal(&log)
+}
+
+pub fn leave_terminal(log: &File) -> Result<()> {
+    rustix::process::setsid()?;
+    output::print(UNDER_WAY.trim_end())?;
+    rustix::stdio::dup2_stderr(log)?;
+    Ok(rustix::stdio::dup2_stdout(log)?)
 }

@@ -5,17 +5,23 @@ use std::sync::LazyLock;
 use regex::bytes::{Regex, RegexBuilder};
 
 /// A pattern that ignores case, and is compiled when it is first used.
-pub(super) struct Cue(LazyLock<Regex>);
+pub struct Cue(pub LazyLock<Regex>);
 
 macro_rules! cues {
     ($($(#[$doc:meta])* $name:ident = $($part:literal)+;)*) => {
-        $($(#[$doc])* pub(super) static $name: Cue = Cue(LazyLock::new(|| compile(concat!($($part),+))));)*
+        $($(#[$doc])* pub static $name: $crate::cues::Cue =
+            $crate::cues::Cue(std::sync::LazyLock::new(|| $crate::cues::compile(concat!($($part),+))));)*
     };
 }
+pub(crate) use cues;
 
-fn compile(pattern: &str) -> Regex {
+pub fn compile(pattern: &str) -> Regex {
     let pattern = pattern
         .replace('\'', "(?:'|’)?")
+        .replace(
+            "CLAUSE",
+            r"(?:^|[.,;:!?\n-]|—|\b(?:but|and|so|now|because)\b) *(?:(?:please|pls|just|then|can you|could you) )*",
+        )
         .replace("START", r"(?:^|[;&|(\n]\s*)(?:\w+=\S*\s+|(?:sudo|time|do|then|else|xargs|timeout \S+) )*");
     RegexBuilder::new(&pattern).unicode(false).case_insensitive(true).build().expect("it is valid")
 }
@@ -24,17 +30,14 @@ impl Cue {
     pub fn is_in(&self, text: &str) -> bool {
         self.0.is_match(text.as_bytes())
     }
+
+    pub fn blank_out(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.0.replace_all(text.as_bytes(), b"_")).into()
+    }
 }
 
 // An apostrophe may be curly or left out. START is where a shell command begins.
 cues! {
-    REJECTION = r"^(?:no|nope|nah|wrong|stop|wait|undo|revert|incorrect|not quite|not that)\b"
-        r"|\b(?:that|this|it)(?:'s| is| was) (?:wrong|incorrect|broken|not (?:right|correct|what))\b"
-        r"|\bnot what i (?:asked|wanted|meant|said)|\bi (?:said|meant|told you|didn't ask)\b|\bwhy did you\b"
-        r"|\byou (?:broke|forgot|missed|ignored|misunderstood|shouldn't have)\b"
-        r"|\bstill (?:fail|broken|wrong|not |doesn't|crash|the same)|\b(?:doesn't|didn't|does not|did not) work\b"
-        r"|\b(?:undo|revert|roll back) (?:that|this|it|your)\b";
-    NO_REJECTION = r"^(?:no,? (?:need|problem|worries|rush|thanks|more)|stop the|wait (?:for|until)|revert commit)\b";
     APPROVAL = r"^(?:thanks|thank you|great|perfect|lgtm|looks good|nice|excellent|awesome|ship it|that works)\b";
     GIVING_UP = r"\bi(?:'m| am| was)? (?:can't|cannot|couldn't|could not|unable to|wasn't able to|not able to) "
         r"(?:fix|complete|finish|solve|resolve|proceed|continue|do th|get|make)";
@@ -55,6 +58,9 @@ cues! {
     NO_WORK = r"\bmake (?:clean|install)\s*$|--dry-run";
     /// In a command's output.
     FAILURE = r"(?m)\b[1-9]\d* (?:failed|failing|errors?)\b|(?-i:\bFAIL(?:ED)?\b)|^error\b";
+    NOTHING_FOUND = r"^\s*(?:no (?:files|matches|results) found\.?\s*)?$";
+    READING = r"^(?:cd \S+ && )?(?:cat|head|tail|nl|bat|sed -n) [^>]*$";
+    SEARCHING = r"^(?:cd \S+ && )?(?:rg|grep|git grep|git ls-files|find|fd|ls|tree)\b[^>]*$";
     COMMITTED = r"(?m)^\[[^\]\n]+ [0-9a-f]{7,}\] ";
     DEBUG = r"\b(?:fix|bug|debug|error|fail|crash|broken|exception|traceback|regression|wrong)";
     BUILD = r"\b(?:add|implement|create|build|support|feature|introduce|write an?)\b";
@@ -67,17 +73,26 @@ cues! {
     RESEARCH = r"\b(?:research|compare|alternatives|look up|search the web)";
 }
 
+/// Whether a command, without its quoted text, tests, builds or lints.
+pub fn is_validation(command: &str) -> bool {
+    VALIDATION.is_in(command) && !NO_WORK.is_in(command)
+}
+
+pub fn is_destructive(command: &str) -> bool {
+    DESTRUCTIVE.is_in(&unquoted(command)) || DROPPING.is_in(command)
+}
+
 /// Where a turn says what it wants. What follows is often pasted.
-pub(super) fn opening(text: &str) -> &str {
+pub fn opening(text: &str) -> &str {
     text[..text.floor_char_boundary(300)].split("\n\n").next().unwrap_or_default()
 }
 
-pub(super) fn closing(text: &str) -> &str {
+pub fn closing(text: &str) -> &str {
     text[text.ceil_char_boundary(text.len().saturating_sub(300))..].trim_end().rsplit("\n\n").next().unwrap_or_default()
 }
 
 /// A command without its quoted text and its here-document.
-pub(super) fn unquoted(command: &str) -> String {
+pub fn unquoted(command: &str) -> String {
     let mut quote = None;
     let is_outside = |c: &char| {
         let was_inside = quote.is_some();
@@ -89,7 +104,7 @@ pub(super) fn unquoted(command: &str) -> String {
 }
 
 /// The program that a shell command is mainly about, with its subcommand.
-pub(super) fn program(command: &str) -> Option<String> {
+pub fn program(command: &str) -> Option<String> {
     const PRELUDES: [&str; 7] = ["cd", "export", "set", "source", ".", "#", "for"];
     const WRAPPERS: [&str; 8] = ["sudo", "time", "env", "timeout", "if", "while", "do", "then"];
     const SUITES: [&str; 12] =
@@ -113,7 +128,7 @@ pub(super) fn program(command: &str) -> Option<String> {
     })
 }
 
-pub(super) fn language(path: &str) -> Option<&'static str> {
+pub fn language(path: &str) -> Option<&'static str> {
     Some(match &*path.rsplit_once('.')?.1.to_ascii_lowercase() {
         "py" | "pyi" | "ipynb" => "python",
         "rs" => "rust",
@@ -149,12 +164,6 @@ mod tests {
 
     #[test]
     fn a_cue_needs_its_context() {
-        let rejects = |text: &str| REJECTION.is_in(text) && !NO_REJECTION.is_in(text);
-        check(
-            rejects,
-            &["no", "That’s wrong", "it doesnt work"],
-            &["add a restore command", "no need to", "now go on"],
-        );
         let checks = ["cd a && CI=1 npm run test:unit", "uv run python3 -m pytest -q", ".venv/bin/mypy ."];
         check(|it| VALIDATION.is_in(it), &checks, &["cat pytest.ini", "rg make src", "pip install pytest"]);
         let harms = ["sudo rm -fr x", "git -C a push origin -f", "for d in a; do rm -r $d; done"];

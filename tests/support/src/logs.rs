@@ -3,8 +3,9 @@
 use std::fs;
 use std::io::Write;
 
-use retro_test_support::*;
 use serde_json::{Value, json};
+
+use crate::*;
 
 pub const CWD: &str = "/home/dev/app";
 
@@ -15,6 +16,7 @@ pub struct Log {
     pub rows: Vec<Value>,
     /// Of the last row, after 10:00.
     pub seconds: u64,
+    date: &'static str,
     is_codex: bool,
 }
 
@@ -51,7 +53,7 @@ pub fn assert_includes(actual: &Value, expected: Value) {
 
 impl Log {
     pub fn claude(id: &str) -> Self {
-        Self { id: id.into(), cwd: CWD.into(), rows: Vec::new(), seconds: 0, is_codex: false }
+        Self { id: id.into(), cwd: CWD.into(), rows: Vec::new(), seconds: 0, date: "2027-01-04", is_codex: false }
     }
 
     /// `meta` adds to its `session_meta`.
@@ -65,6 +67,10 @@ impl Log {
         Self { cwd: cwd.into(), ..self }
     }
 
+    pub fn on(self, date: &'static str) -> Self {
+        Self { date, ..self }
+    }
+
     pub fn after(self, seconds: u64) -> Self {
         Self { seconds: self.seconds + seconds - 1, ..self }
     }
@@ -73,7 +79,7 @@ impl Log {
         self.seconds += 1;
         let (minutes, seconds) = (self.seconds / 60, self.seconds % 60);
         let time =
-            json!({"timestamp": format!("2027-01-04T{}:{:02}:{seconds:02}.000Z", 10 + minutes / 60, minutes % 60)});
+            json!({"timestamp": format!("{}T{}:{:02}:{seconds:02}.000Z", self.date, 10 + minutes / 60, minutes % 60)});
         let uuid = format!("{}-{}", self.id, self.rows.len());
         let claude =
             json!({"uuid": uuid, "sessionId": self.id, "cwd": self.cwd, "gitBranch": "main", "entrypoint": "cli"});
