@@ -106,6 +106,11 @@ impl Runner {
         (result, progress.finish())
     }
 
+    /// For a server, which shows no progress, and which a signal simply ends.
+    pub async fn run_in_service<T>(&self, planner: impl AsyncFn(&Plan) -> Result<T>) -> Result<T> {
+        self.scheduler.run(self.invocation.clone(), &(), planner).await
+    }
+
     /// Cancel it to stop. A signal does that too, once a run has begun.
     pub fn interrupt(&self) -> CancellationToken {
         self.scheduler.interrupt()

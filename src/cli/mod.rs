@@ -8,6 +8,7 @@ mod environment;
 mod evaluation;
 pub mod jobs;
 pub mod learning;
+pub mod reports;
 mod retrocode;
 
 use std::num::NonZeroUsize;
@@ -65,13 +66,15 @@ pub enum Command {
     Catalog(catalog::Catalog),
     #[command(flatten)]
     Learning(Box<learning::Learning>),
+    #[command(flatten)]
+    Reports(reports::Reports),
     /// Run a batch, and see what ran, why, and how it went
     #[command(subcommand, after_help = "Example:\n  retro jobs run night.toml --detach")]
     Jobs(jobs::Jobs),
     /// Measure, check and clean up the store and the images
     #[command(subcommand, after_help = "Example:\n  retro cache gc --dry-run")]
     Cache(jobs::Cache),
-    /// Serve runs, their live events and their retros over HTTP
+    /// Serve the dashboard, with live runs, and their events and retros as JSON
     #[command(after_help = "Example:\n  retro serve --port 7387")]
     Serve(jobs::Serve),
     /// Check the engine, the disk, the archive and the hooks

@@ -8,6 +8,7 @@ use retro_benchmark::{
 };
 use retro_containers::Engine;
 use retro_orchestrator::Plan;
+use retro_reports::benchmark::Funnel;
 use retro_store::{Lease, Store};
 use retro_tasksets::count;
 use retro_tasksets::git::Repo;
@@ -19,8 +20,7 @@ use super::selection::select_options;
 use crate::cli::{Benchmark, EnvironmentFlags, Global, Named, Origins, Stage};
 use crate::session::Session;
 use crate::settings::Settings;
-use crate::views::{self, Funnel};
-use crate::{Exit, output};
+use crate::{Exit, output, views};
 
 pub struct Context<'a> {
     pub global: &'a Global,
@@ -92,7 +92,7 @@ impl<'a> Context<'a> {
             let results = results.as_ref().map(Record::versioned);
             output::print_json(&json!({"taskset": benchmark::show(taskset, &build)?, "results": results}))?;
         } else {
-            output::print(&funnel)?;
+            output::print(output::table(&funnel.table()))?;
             results.iter().try_for_each(|results| output::print(format!("\n{}", views::results(results))))?;
         }
         let built = self.conclude_build(taskset, &build, &options, results.is_none()).await;
@@ -112,7 +112,7 @@ impl<'a> Context<'a> {
                     .run(async |plan, engine| benchmark::select(plan, engine, &taskset, &options).await)
                     .await?;
                 let funnel = Funnel::of_selection(&selection);
-                self.print(&selection.versioned(), || funnel.to_string())?;
+                self.print(&selection.versioned(), || output::table(&funnel.table()))?;
                 funnel.advice().iter().for_each(output::note);
                 if !selection.selected.is_empty() {
                     self.suggest("build", &taskset, &[]);
@@ -185,7 +185,7 @@ impl<'a> Context<'a> {
         if self.global.json {
             output::print_json(&benchmark::show(taskset, &build)?)?;
         } else {
-            output::print(Funnel::of_build(&build))?;
+            output::print(output::table(&Funnel::of_build(&build).table()))?;
         }
         Ok(self.conclude_build(taskset, &build, &options, true).await)
     }

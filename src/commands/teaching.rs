@@ -11,7 +11,7 @@ use retro_benchmark::{Shelf, Taskset, Teaching};
 use super::benchmark::Context;
 use super::learning;
 use crate::Exit;
-use crate::cli::{Lessons, learning as flags};
+use crate::cli::{Global, Lessons, learning as flags};
 use crate::views::playbook as views;
 
 const LARGEST_FILE: u64 = 1 << 20;
@@ -25,7 +25,7 @@ impl Context<'_> {
             with_file.into_iter().map(|path| read(&path).map(|text| (path, text))).collect::<Result<Vec<_>>>()?;
         let is_any = with_playbook || with_memory || !files.is_empty();
         Ok(is_any.then(|| Teaching {
-            playbook: with_playbook.then(|| self.shelf(dir)),
+            playbook: with_playbook.then(|| shelf(self.global, dir)),
             memory: with_memory,
             files,
             ..Teaching::default()
@@ -35,7 +35,7 @@ impl Context<'_> {
     pub fn trial(&self, flags::Trial { taskset, agent, ablate, dir, attempts }: flags::Trial) -> Result<Trial> {
         let (taskset, options) =
             (Taskset::named(&self.store, &taskset.name)?, self.run_options(&[agent], None, None, attempts)?);
-        Ok(Trial { taskset, options, shelf: self.shelf(dir), ablates: ablate })
+        Ok(Trial { taskset, options, shelf: shelf(self.global, dir), ablates: ablate })
     }
 
     pub async fn try_playbook(&self, flags: flags::Trial) -> Result<Exit> {
@@ -45,11 +45,12 @@ impl Context<'_> {
         self.print(&effects, || views::effects(&effects))?;
         Ok(effects.results.as_ref().map_or(Exit::Done, |results| self.conclude(&trial.taskset, results, |_| true)))
     }
+}
 
-    fn shelf(&self, named: Option<PathBuf>) -> Shelf {
-        let global = self.global.clone();
-        Arc::new(move |repository| Ok(learning::Context::in_folder(&global, named.as_deref().unwrap_or(repository))?.1))
-    }
+/// With a `named` folder, that one's playbook holds in every repository.
+pub fn shelf(global: &Global, named: Option<PathBuf>) -> Shelf {
+    let global = global.clone();
+    Arc::new(move |repository| Ok(learning::Context::in_folder(&global, named.as_deref().unwrap_or(repository))?.1))
 }
 
 fn read(path: &Path) -> Result<String> {

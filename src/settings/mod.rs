@@ -59,12 +59,13 @@ const PROJECT_KEYS: [&str; 24] = [
 ];
 const ALLOWLIST: &str = "build_network_allowlist";
 /// A repository that one has only cloned must not decide these.
-const USER_KEYS: [&str; 27] = [
+const USER_KEYS: [&str; 28] = [
     "archive_root",
     ALLOWLIST,
     "community",
     "community.api_url",
     "community.repository",
+    "dashboard_dir",
     "disabled_rules",
     "exclude_tags",
     "jobs",
@@ -93,6 +94,7 @@ pub struct Settings {
     pub root: PathBuf,
     /// By a flag or a variable.
     pub is_root_given: bool,
+    pub dashboard_folder: PathBuf,
     pub jobs: NonZeroUsize,
     pub base_image: Option<String>,
     pub limits: Limits,
@@ -114,6 +116,7 @@ pub struct Settings {
 #[serde(default)]
 struct File {
     archive_root: Option<PathBuf>,
+    dashboard_dir: Option<PathBuf>,
     jobs: Option<NonZeroUsize>,
     base_image: Option<String>,
     build_network_allowlist: BTreeSet<AllowedHost>,
@@ -207,7 +210,11 @@ impl Settings {
             user = Layers::read(&user_file.path, &USER_KEYS)?;
         }
         let (file, default) = (user.under(project).file()?, Limits::default());
+        // An archive that is named keeps its dashboard to itself.
+        let usual_dashboard = given_root(flags).unwrap_or(folders.data.clone()).join("dashboard");
+        let dashboard = path_in("RETRO_DASHBOARD_DIR").or(file.dashboard_dir.map(|it| folders.named_in_config(it)));
         Ok(Self {
+            dashboard_folder: dashboard.unwrap_or(usual_dashboard),
             is_root_given: given_root(flags).is_some()
                 || file.archive_root.is_none() && path_in("RETRO_DATA_DIR").is_some(),
             jobs: flags.jobs.or(file.jobs).unwrap_or(thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)),

@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 use toml_edit::{ArrayOfTables, DocumentMut, Item};
 
 /// The keys of upstream's `config.json` that mean the same here.
-const SHARED_KEYS: [&str; 6] =
-    ["archive_root", "sync_interval_seconds", "exclude_tags", "disabled_rules", "rules", "projects"];
+const SHARED_KEYS: [&str; 7] =
+    ["archive_root", "dashboard_dir", "sync_interval_seconds", "exclude_tags", "disabled_rules", "rules", "projects"];
 pub(super) const TAKEN_OVER: &str = "took_over";
 
 pub type Keys = Map<String, Value>;

@@ -3,7 +3,7 @@ use crate::*;
 /// 2027-01-01, in days.
 const NEW_YEAR: u64 = 20_819;
 /// It makes the file that it is asked for, if it has been told to mind the gap.
-const PUPIL: &str = "tee /tmp/prompt; grep -q 'mind the gap' /tmp/prompt && touch $(grep -o 'src/calc/answer..py' /tmp/prompt | tail -1)";
+const PUPIL: &str = "tee /tmp/prompt; git show HEAD:AGENTS.md | cat - AGENTS.md /tmp/prompt | grep -q 'mind the gap' && touch $(grep -o 'src/calc/answer..py' /tmp/prompt | tail -1)";
 
 /// Six tasks, whose work begins at midnight on January 2 to 7. The first session ends on January 2, and the second,
 /// which holds the solution of the fourth task, during that task's work.
@@ -15,6 +15,7 @@ fn the_playbook_and_memories_are_measured_and_know_no_answer() {
         "Start",
         &[
             (CALC, ""),
+            ("AGENTS.md", "<!-- retro:start -->\nmind the gap\n<!-- retro:end -->\n"),
             ("tests/test_calc.py", "def test_calc():\n    import calc\n"),
             ("pyproject.toml", "[project]\nname = 'calc'"),
         ],
@@ -79,6 +80,6 @@ fn the_playbook_and_memories_are_measured_and_know_no_answer() {
     let forecast = world.run(&format!("{pupil} --with-file notes.md --baseline pupil.json --dry-run --json")).json();
     assert_eq!(
         Vec::from_iter(list(&forecast["agents"]).iter().map(|it| (text(&it["agent_id"]), list(&it["to_run"]).len()))),
-        [("pupil+notes.md", 6), ("pupil", 1)]
+        [("pupil+notes.md", 6), ("pupil", 6)]
     );
 }

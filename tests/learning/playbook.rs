@@ -20,7 +20,7 @@ fn rules_reach_every_rule_file_and_no_other_byte_changes() {
     );
     let (above, below) =
         (b"caf\xe9 uses `<!-- retro:end -->`\r\n<!-- retro:start -->", b"<!-- retro:end -->  \r\n\r\ntail");
-    world.write("calc/CLAUDE.md", [&above[..], b"\r\nold\r\n", below].concat());
+    world.write("calc/CLAUDE.md", [&above[..], b"\r\n", below].concat());
     world.write("calc/AGENTS.md", "Mine");
     world.write(PLAYBOOK, "");
     let first = corrected(&world, "a", "use tabs").save(&world);
@@ -161,4 +161,24 @@ fn a_failure_marks_nothing_and_damage_changes_nothing() {
         world.write("calc/retro_config.yaml", config);
         assert_has(&world.retro(UPDATE).fails("retro_config.yaml", "").stderr, cause);
     }
+}
+
+#[test]
+fn what_people_add_to_a_block_is_kept_and_their_rules_keep_their_date() {
+    let (world, example) = (project(), "```\n<!-- retro:start -->\nExample\n<!-- retro:end -->\n```\n");
+    world.write("calc/CLAUDE.md", example);
+    world.write(PLAYBOOK, "## STYLE\n[style-1] Mine\n[style-2] Soon gone\n");
+    world.retro("playbook sync --dir calc").ok();
+    let written_at = rules(&world)[0]["known_at"].take();
+
+    world.write("calc/CLAUDE.md", world.read("calc/CLAUDE.md").replace("gone\n", "gone\n[style-1] Theirs\nA note\n"));
+    world.write(PLAYBOOK, "## STYLE\n[style-1] Mine\n");
+    world.retro("playbook sync --dir calc").ok();
+    let kept = "## STYLE\n[style-1] Mine\n[style-00003] Theirs\nA note\n";
+    assert_eq!(world.read(PLAYBOOK), kept);
+    assert_eq!(
+        world.read("calc/CLAUDE.md"),
+        format!("{example}\n<!-- retro:start -->\n# Playbook\n{kept}<!-- retro:end -->\n")
+    );
+    assert_eq!(rules(&world)[0]["known_at"], written_at);
 }

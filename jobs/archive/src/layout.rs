@@ -11,10 +11,11 @@ use retro_store::At;
 use serde::{Deserialize, Serialize};
 
 /// The folders that hold sessions, or what was derived from them, here or in upstream's archive.
-const FOLDERS: [&str; 15] = [
+const FOLDERS: [&str; 16] = [
     "benchmarks",
     "capture",
     "catalog",
+    "dashboard",
     "headless",
     "memories",
     "mined",

@@ -51,7 +51,8 @@ impl<W: Write> Transcript<W> {
         if let Some(at) = event.at.filter(|_| heading.starts_with("## ")) {
             write!(self.out, ", {at:.0}")?;
         }
-        self.out.write_all(b"\n")?;
+        let id = event.id.replace(|c: char| !c.is_ascii_alphanumeric() && !":._#-".contains(c), "_");
+        writeln!(self.out, " <a id=\"{id}\"></a>")?;
         if text.is_empty() { Ok(()) } else { self.fence(&text) }
     }
 

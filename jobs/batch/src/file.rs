@@ -78,9 +78,10 @@ pub enum Verb {
     Run,
     Evaluate,
     Report,
+    Dashboard,
 }
 
-const VERBS: [(&str, Verb); 12] = [
+const VERBS: [(&str, Verb); 13] = [
     ("sync", Verb::Sync),
     ("mine", Verb::Mine),
     ("reindex", Verb::Reindex),
@@ -93,6 +94,7 @@ const VERBS: [(&str, Verb); 12] = [
     ("run", Verb::Run),
     ("evaluate", Verb::Evaluate),
     ("report", Verb::Report),
+    ("dashboard", Verb::Dashboard),
 ];
 
 pub struct Setting {
@@ -123,6 +125,7 @@ impl Verb {
     pub fn command(self) -> String {
         match self {
             Self::Sync | Self::Mine => self.name().into(),
+            Self::Dashboard => "dashboard build".into(),
             Self::Reindex => "memory reindex".into(),
             Self::Playbook => "playbook update".into(),
             Self::Evaluate => "playbook evaluate".into(),
@@ -133,7 +136,7 @@ impl Verb {
     }
 
     pub fn has_taskset(self) -> bool {
-        self >= Self::Select
+        (Self::Select..=Self::Report).contains(&self)
     }
 }
 
@@ -245,6 +248,10 @@ fn built_in(step: &Field, verb: &Field, fields: &[Field]) -> Result<BuiltIn> {
             "do" | "needs" => {}
             "taskset" if verb.has_taskset() => built_in.taskset = field.text()?,
             "output" if verb == Verb::Report => built_in.output = Some(tidy(&field.text()?)),
+            "output" if verb == Verb::Skills => {
+                built_in.output = Some(tidy(&field.text()?));
+                built_in.settings.push(Setting { key: field.key.into(), line: field.line, values: field.texts()? });
+            }
             _ if verb.has_taskset() && strsim::damerau_levenshtein(field.key, "taskset") < 3 => {
                 return Err(field.unknown(&["taskset"]));
             }

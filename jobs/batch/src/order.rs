@@ -130,6 +130,7 @@ impl BuiltIn {
     fn learns_from(&self, other: Verb) -> bool {
         let is_set = |key: &str| self.settings.iter().any(|it| it.key == key && it.values == ["true"]);
         match other {
+            _ if self.verb == Verb::Dashboard => other != self.verb,
             Verb::Sync => self.verb > other && !self.verb.has_taskset(),
             Verb::Mine => self.verb == Verb::Reindex || is_set("with_memory"),
             Verb::Playbook => matches!(self.verb, Verb::Skills | Verb::Evaluate) || is_set("with_playbook"),

@@ -15,6 +15,7 @@ use retro_learning::playbook::{self, Learner};
 use retro_learning::skills::Export;
 use retro_orchestrator::history::History;
 use retro_orchestrator::{Plan, RunId};
+use retro_reports::dashboard::Dashboard;
 use retro_reports::figures::{dollars, or_unknown, score};
 use retro_store::Digest;
 use retro_tasksets::{count, some_of};
@@ -30,6 +31,7 @@ pub enum Work {
     Hypotheses(Inquiry),
     Skills(Export),
     Evaluate(Trial),
+    Dashboard(Dashboard),
     Select(Taskset, Box<SelectOptions>),
     Bundle { taskset: Taskset, trees: bool },
     Build(Taskset, Box<BuildOptions>),
@@ -97,6 +99,9 @@ impl Work {
             }
             Self::Skills(export) => {
                 export.run(plan).await.map(|it| Done::new(count(it.written.len(), "skill"), Digest::of_json(&it)))
+            }
+            Self::Dashboard(dashboard) => {
+                dashboard.build(plan).await.map(|it| Done::new(it.index.display().to_string(), Digest::of_json(&it)))
             }
             Self::Evaluate(mut trial) => {
                 sample_once(plan, &mut trial.options, first_run)?;

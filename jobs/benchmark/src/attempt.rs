@@ -25,7 +25,7 @@ pub(crate) const LESSON_FILE: &str = "lesson.md";
 pub(crate) const STDOUT_FILE: &str = "stdout.txt";
 pub(crate) const STDERR_FILE: &str = "stderr.txt";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Attempt {
     pub attempt_id: String,
     pub task_id: String,
@@ -89,7 +89,7 @@ pub struct CliVersion {
 }
 
 /// A scorer package's, or the share of one group of tests that passed.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Component {
     pub id: String,
     pub value: f64,
@@ -122,6 +122,11 @@ impl Attempt {
 
     pub fn diff(&self) -> Result<String> {
         self.text_of(DIFF_FILE)
+    }
+
+    /// What a variant was given.
+    pub fn lesson(&self) -> Result<String> {
+        self.text_of(LESSON_FILE)
     }
 
     /// Empty if the attempt did not get far enough to have that file.

@@ -63,7 +63,7 @@ pub fn inspect(
 }
 
 impl AttemptDetail {
-    fn of(attempt: Attempt) -> Result<Self> {
+    pub fn of(attempt: Attempt) -> Result<Self> {
         let grade: Option<Grade> = read_json(&attempt.folder.join(attempt::TESTS_FILE))?;
         let score: Option<Score> = read_json(&attempt.folder.join(attempt::REPORT_FILE))?;
         let stdout = attempt.text_of(attempt::STDOUT_FILE)?;

@@ -41,7 +41,7 @@ pub use inspect::{AttemptDetail, Inspection, inspect};
 pub use launching::{GhostlabChoice, Halt, Supplies};
 pub use report::{
     AgentResults, Budgets, Comparison, Dimension, Gate, Outcome, Results, Ruling, TaskResults, TaskTitle, compare,
-    report,
+    evaluations, report,
 };
 pub use run::{AgentForecast, Basis, Forecast, Lineup, Role, RunOptions, Shelf, Teaching, forecast, run};
 pub use select::{SelectOptions, Selection, Sources, select};

@@ -53,6 +53,10 @@ impl Taskset {
         Err(anyhow!("the archive {} has no taskset named {name}\nhint: {hint}", store.root().display()))
     }
 
+    pub fn all(store: &Store) -> Vec<Self> {
+        names_in(&store.root().join("benchmarks")).iter().flat_map(|name| Self::named(store, name)).collect()
+    }
+
     pub fn name(&self) -> &str {
         &self.name
     }

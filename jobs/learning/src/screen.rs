@@ -19,11 +19,14 @@ pub fn suspicion(text: &str) -> Option<&'static str> {
     });
     let is_invisible = |c: char| {
         c.is_control() && !c.is_whitespace()
-            || matches!(c, '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+            || matches!(c, '\u{200b}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
             || matches!(c, '\u{e0000}'..='\u{e007f}')
     };
+    // Emoji and some scripts need joiners, which hide nothing unless they split a plain word.
+    let splits_a_word =
+        text.split(['\u{200c}', '\u{200d}']).skip(1).any(|rest| rest.chars().next().is_none_or(|c| c.is_ascii()));
     match text {
-        _ if text.contains(is_invisible) => Some("it has invisible characters"),
+        _ if text.contains(is_invisible) || splits_a_word => Some("it has invisible characters"),
         _ if PATTERN.is_match(text.as_bytes()) => Some("it reads like a prompt injection"),
         _ if secrets::find(text).iter().any(|secret| secret.is_sure) => Some("it holds a secret"),
         _ => None,

@@ -12,6 +12,10 @@ pub fn score(score: f64) -> String {
     format!("{score:.2}")
 }
 
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", 100.0 * share)
+}
+
 /// Nothing that has a cost is shown as free.
 pub fn dollars(dollars: f64) -> String {
     match dollars {
@@ -23,6 +27,7 @@ pub fn dollars(dollars: f64) -> String {
 
 pub fn tokens(tokens: f64) -> String {
     match tokens {
+        999_500_000.0.. => format!("{:.1}B", tokens / 1e9),
         999_500.0.. => format!("{:.1}M", tokens / 1e6),
         10_000.0.. => format!("{:.0}k", tokens / 1e3),
         _ => format!("{tokens:.0}"),

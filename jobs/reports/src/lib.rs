@@ -1,11 +1,14 @@
 //! Results as tables and documents. A table is built once, for the terminal, Markdown and HTML alike.
 
 pub mod benchmark;
+pub mod blast;
+pub mod dashboard;
 pub mod extract;
 pub mod figures;
 pub mod runs;
 pub mod serve;
 mod templates;
+pub mod wrapped;
 
 use serde::Serialize;
 

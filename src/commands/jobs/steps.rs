@@ -13,6 +13,7 @@ use retro_learning::skills::Export;
 use retro_store::Store;
 
 use crate::cli::learning::LearningStep;
+use crate::cli::reports::Site;
 use crate::cli::{Evaluate, Format, Global, Stage};
 use crate::commands::benchmark::Context;
 use crate::commands::evaluation::renderer;
@@ -23,6 +24,7 @@ use crate::settings::{self, Settings};
 #[derive(Subcommand)]
 enum Parsed {
     Sync,
+    Dashboard(Site),
     #[command(flatten)]
     Learning(Box<LearningStep>),
     #[command(flatten)]
@@ -43,6 +45,7 @@ pub fn resolve(global: &Global, store: &Store, account: &Arc<Account>, step: &Bu
     let here = Context::new(global, store.clone(), Settings::load(global, Path::new("."))?);
     let stage = match parse(step).map_err(|(_, cause)| anyhow::anyhow!(cause))? {
         Parsed::Sync => return Ok(Work::Sync(settings::host(), here.settings.preferences()?)),
+        Parsed::Dashboard(site) => return Ok(Work::Dashboard(learning::Context::of_user(global)?.dashboard(site)?)),
         Parsed::Learning(step) => return learn(&here, account, *step),
         Parsed::Stage(stage) => *stage,
     };

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use jiff::Timestamp;
 use retro_agents::llm::Llm;
+use retro_learning::Project;
 use retro_learning::playbook::daemon::{self, Post};
 use retro_learning::playbook::{self, Change, Learner, Update};
 use retro_orchestrator::Failure;
@@ -35,7 +36,10 @@ pub async fn run(global: &Global, command: Playbook) -> Result<Exit> {
         Playbook::Up { foreground: false, .. } if !detach::is_the_detached_one() => detach::start(),
         Playbook::Up { files, .. } => serve(global, &files).await,
         Playbook::Down(folder) => {
-            let was_running = daemon::stop(&Context::in_folder(global, &folder.dir)?.1).await?;
+            // A mistake in the settings must not keep it running.
+            let opened = Context::in_folder(global, &folder.dir).map(|(_, project)| project);
+            let project = opened.or_else(|_| Project::open(&folder.dir, Default::default()))?;
+            let was_running = daemon::stop(&project).await?;
             let text = if was_running { "The daemon has stopped." } else { "No daemon was running." };
             global.print(&json!({"was_running": was_running}), |_| text.into())
         }

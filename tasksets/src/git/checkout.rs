@@ -6,7 +6,7 @@ use std::fs;
 use anyhow::Result;
 use git2::{Index, IndexEntry, IndexTime, ObjectFormat, ObjectType, Oid};
 use retro_containers::{Files, WORKSPACE};
-use retro_store::{At, Store};
+use retro_store::{At, Changes, Store};
 
 use super::Snapshot;
 use super::objects::{Leaf, format_of, write_blobs, write_trees};
@@ -15,7 +15,12 @@ const IDENTITY: (&str, &str) = ("agent", "agent@sandbox.invalid");
 
 /// A workspace that is a clean, shallow repository whose one commit is `base`.
 pub fn checkout(store: &Store, base: &Snapshot) -> Result<Files> {
-    let tree = base.tree.load(store)?;
+    checkout_with(store, base, &Changes::default())
+}
+
+/// As if `base` had been committed with `changes`.
+pub fn checkout_with(store: &Store, base: &Snapshot, changes: &Changes) -> Result<Files> {
+    let tree = base.tree.load(store)?.with(changes);
     let mut files = Files::workspace(&tree, |_| false);
     let format = format_of(&base.sha);
     let mut add = |name: &str, content: Vec<u8>| files.add_bytes(format!("{WORKSPACE}/.git/{name}"), content);

@@ -1,6 +1,7 @@
 //! All use of libgit2. A user's repository is only ever read.
 
 mod branches;
+mod changes;
 mod checkout;
 mod history;
 mod objects;
@@ -16,7 +17,8 @@ use retro_store::Digest;
 use serde::{Deserialize, Serialize};
 
 pub use branches::Branches;
-pub use checkout::checkout;
+pub use changes::{Changed, changed_since, paths_in};
+pub use checkout::{checkout, checkout_with};
 pub use history::{Commit, History, earliest_date};
 pub(crate) use patch::apply;
 pub use patch::{patch, patch_of};

@@ -36,7 +36,7 @@ use crate::signals::{self, Evaluator, SIGNALS};
 use crate::survey::{Sessions, side_by_side};
 use crate::{Key, Layout, Preferences};
 
-fn path(layout: Layout) -> PathBuf {
+pub fn path(layout: Layout) -> PathBuf {
     layout.0.join("catalog/sessions.jsonl")
 }
 

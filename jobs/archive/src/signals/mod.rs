@@ -18,13 +18,13 @@ use self::definitions::{Context, Reading};
 pub use self::definitions::{SIGNALS, Signal};
 pub(crate) use self::definitions::{VERSION, rounded};
 use self::profile::Spending;
-pub use self::profile::{Habits, Profile, Use};
+pub use self::profile::{CostMode, Habits, Profile, Use};
 pub(crate) use self::profiler::Profiler;
 pub use self::summary::{Summary, summarize};
 use crate::survey::Sessions;
 use crate::{Facts, Key, Layout};
 
-pub(crate) fn path(layout: Layout) -> PathBuf {
+pub fn path(layout: Layout) -> PathBuf {
     layout.0.join("signals/sessions.jsonl")
 }
 
@@ -76,11 +76,14 @@ impl<'a> Evaluator<'a> {
         Self { sessions, all, tops, spending }
     }
 
+    fn spending(&self, key: &'a Key) -> Option<&Spending> {
+        let spending = Some(self.spending.get(key).unwrap_or(&self.all[key].profile.spending));
+        spending.filter(|it| !self.tops.contains_key(key) && !it.bases.is_empty())
+    }
+
     pub fn line(&self, key: &'a Key) -> Line<'_> {
         let (facts, usage_counted_in) = (&self.all[key], self.tops.get(key).copied());
-        let spending = Some(self.spending.get(key).unwrap_or(&facts.profile.spending));
-        let spending = spending.filter(|it| usage_counted_in.is_none() && !it.bases.is_empty());
-        let context = Context { spending, is_cut_short: facts.bad_rows > 0 };
+        let context = Context { spending: self.spending(key), is_cut_short: facts.bad_rows > 0 };
         let (mut values, mut evidences, mut confidences) = (Vec::new(), Vec::new(), Vec::new());
         for signal in SIGNALS {
             let Some(Reading { value, evidence, confidence }) = (signal.read)(&facts.profile, context) else {
@@ -100,6 +103,17 @@ impl<'a> Evaluator<'a> {
             confidence: ById(confidences),
         }
     }
+}
+
+/// Of the sessions whose cost is known in that mode.
+pub fn costs(sessions: &Sessions, mode: CostMode) -> Result<BTreeMap<Key, f64>> {
+    let all = sessions.load()?;
+    let evaluator = Evaluator::new(sessions, &all);
+    let cost = |key: &&Key| {
+        let (dollars, has_gaps) = evaluator.spending(key)?.by_mode[mode as usize];
+        (!has_gaps).then(|| ((*key).clone(), rounded(dollars)))
+    };
+    Ok(all.keys().filter_map(cost).collect())
 }
 
 /// A session's line. That of an excluded one is not published, and is worked out here.

@@ -1,6 +1,7 @@
 //! What is measured of a session while its events go by.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use jiff::Timestamp;
 use retro_agents::sessions::Kind;
@@ -38,6 +39,19 @@ pub struct Spending {
     pub bases: BTreeSet<Basis>,
     pub credits: Option<f64>,
     pub responses: Tally,
+    /// For each [`CostMode`]: the dollars that are known, and whether any are not.
+    pub by_mode: [(f64, bool); 3],
+}
+
+/// Where a cost comes from, when a host has logged one of its own.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CostMode {
+    /// The host's where there is one, and else from the tokens.
+    #[default]
+    Auto,
+    Calculate,
+    Display,
 }
 
 impl Spending {
@@ -46,6 +60,11 @@ impl Spending {
         self.dollars += other.dollars;
         self.bases.extend(&other.bases);
         self.add_credits(other.credits);
+        self.add_by_mode(other.by_mode);
+    }
+
+    pub(super) fn add_by_mode(&mut self, more: [(f64, bool); 3]) {
+        self.by_mode.iter_mut().zip(more).for_each(|(sum, more)| *sum = (sum.0 + more.0, sum.1 || more.1));
     }
 
     pub(super) fn add_credits(&mut self, more: Option<f64>) {
@@ -112,6 +131,7 @@ pub struct Profile {
     pub(super) edits_outside: Option<Tally>,
 
     pub habits: Habits,
+    pub edited_paths: Vec<PathBuf>,
     pub(super) status: Guess,
     pub(super) work: Guess,
 }

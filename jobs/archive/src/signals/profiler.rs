@@ -189,6 +189,8 @@ impl<'a> Profiler<'a> {
         let listed = self.known_prices[model].map(|(price, basis)| (price.cost(&spend.usage, spend.requests), basis));
         let embedded = spend.cost_usd.map(|dollars| (dollars, Basis::Embedded));
         let (dollars, basis) = listed.or(embedded).unwrap_or((0.0, Basis::Unpriced));
+        let by_mode = [embedded.or(listed), listed, embedded];
+        spending.add_by_mode(by_mode.map(|cost| cost.map_or((0.0, true), |(dollars, _)| (dollars, false))));
         spending.usage += spend.usage;
         spending.dollars += dollars;
         spending.bases.insert(basis);
@@ -307,6 +309,7 @@ impl<'a> Profiler<'a> {
             edited.iter().filter(|(path, _)| !path.starts_with(cwd)).for_each(|(_, event)| outside.add(event));
             outside
         });
+        profile.edited_paths = edited.into_keys().collect();
         profile.language = commonest_language(self.edited.keys()).or(commonest_language(self.read.iter()));
 
         reply_gaps.sort_by(f64::total_cmp);

@@ -108,7 +108,7 @@ impl Build {
     /// Of every build that is published.
     pub fn all(store: &Store) -> Result<Vec<(Taskset, Self)>> {
         let mut builds = Vec::new();
-        for taskset in names_in(&store.root().join("benchmarks")).iter().flat_map(|name| Taskset::named(store, name)) {
+        for taskset in Taskset::all(store) {
             for id in names_in(&taskset.path("builds")) {
                 builds.extend(taskset.read(&format!("builds/{id}/build.json"))?.map(|build| (taskset.clone(), build)));
             }

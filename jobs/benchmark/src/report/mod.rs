@@ -54,6 +54,15 @@ pub fn report(taskset: &Taskset, eval: &str, budgets: &Budgets) -> Result<Result
     Results::of_evaluation(taskset, &evaluation, &Build::load(taskset, &evaluation.build_id)?, budgets)
 }
 
+/// Of every evaluation, newest first, each with its build.
+pub fn evaluations(taskset: &Taskset) -> Result<Vec<(Build, Results)>> {
+    let with_build = |evaluation: Evaluation| {
+        let build = Build::load(taskset, &evaluation.build_id)?;
+        Results::of_evaluation(taskset, &evaluation, &build, &Budgets::new()).map(|results| (build, results))
+    };
+    Evaluation::all(taskset)?.into_iter().map(with_build).collect()
+}
+
 /// Two agents, each from `eval`, or else from the newest evaluation that has it.
 pub fn compare(
     taskset: &Taskset,

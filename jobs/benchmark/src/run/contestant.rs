@@ -11,7 +11,7 @@ use retro_tasksets::Task;
 use super::RunOptions;
 use super::options::Candidate;
 use super::session::RunAgent;
-use super::teaching::Lessons;
+use super::teaching::{Lesson, Lessons};
 use crate::evaluation::{Entrant, Evaluation, Sample};
 use crate::launching::{Grounds, Hired};
 use crate::{Build, Taskset};
@@ -43,9 +43,7 @@ impl Contestant {
             let hired =
                 Hired::pin(plan, grounds, agent, &images, lineup.terms.max_attempt_cost, &options.supplies.host)
                     .await?;
-            let texts = Vec::from_iter(
-                lessons.iter().flatten().map(|(task, it)| (task, &it.text)).filter(|it| !it.1.is_empty()),
-            );
+            let texts = Vec::from_iter(lessons.iter().flatten().filter_map(|(task, it)| Some((task, it.digest()?))));
             let config = if texts.is_empty() { hired.config } else { Digest::of_json(&(hired.config, texts)) };
             let is_left_out = |id: &String| lessons.as_ref().is_some_and(|lessons| !lessons.contains_key(id));
             let entrant = Entrant {
@@ -62,13 +60,19 @@ impl Contestant {
         try_join_all(lineup.agents.iter().map(pin)).await
     }
 
+    pub fn taught(&self, task: &Task) -> Option<&Lesson> {
+        self.lessons.as_ref()?.get(&task.task_id)
+    }
+
     pub fn lesson(&self, task: &Task) -> Option<&str> {
-        Some(&*self.lessons.as_ref()?.get(&task.task_id)?.text).filter(|text| !text.is_empty())
+        Some(&*self.taught(task)?.text).filter(|text| !text.is_empty())
     }
 
     /// Covers all about it that can change its work on `task`, and nothing of the other tasks' lessons.
     pub fn config_for(&self, task: &Task) -> Digest {
-        self.lesson(task).map_or(self.hired.config, |lesson| Digest::of_json(&(self.hired.config, lesson)))
+        self.taught(task)
+            .and_then(Lesson::digest)
+            .map_or(self.hired.config, |lesson| Digest::of_json(&(self.hired.config, lesson)))
     }
 
     /// Jobs start in this order, so a run that is cut short has tried all agents on the same tasks.

@@ -119,9 +119,10 @@ impl RunAgent {
         if let (Kind::Process(process), Some(lesson)) = (&mut hired.agent.kind, self.contestant.lesson(&self.task)) {
             (*process, prompt) = process.taught(lesson, &prompt, store)?;
         }
+        let unlearned = self.contestant.taught(&self.task).map(|it| it.unlearned.clone()).unwrap_or_default();
         let launch = Launch {
             blueprint: &assignment.blueprint,
-            files: blocking(move || git::checkout(&for_checkout, &task.assignment.base)).await?,
+            files: blocking(move || git::checkout_with(&for_checkout, &task.assignment.base, &unlearned)).await?,
             env: assignment.env.clone(),
             prompt: &prompt,
             seed: self.seed,

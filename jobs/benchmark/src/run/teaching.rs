@@ -13,7 +13,7 @@ use retro_archive::catalog::{self, Record, Repository};
 use retro_learning::Project;
 use retro_learning::memory::{Memories, Query, Reward, weave};
 use retro_learning::playbook::{self, TracedRule};
-use retro_store::{Digest, read_json};
+use retro_store::{Changes, Digest, read_json};
 use retro_tasksets::Task;
 use retro_tasksets::git::earliest_date;
 use retro_tasksets::mining::Source;
@@ -50,6 +50,15 @@ pub enum Role {
 pub(crate) struct Lesson {
     pub text: String,
     memories: Vec<String>,
+    /// Takes out the rules that were committed at its base, which both sides of a comparison would otherwise have.
+    pub unlearned: Changes,
+}
+
+impl Lesson {
+    /// `None` if it leaves the agent as it is.
+    pub fn digest(&self) -> Option<Digest> {
+        (!self.text.is_empty() || !self.unlearned.0.is_empty()).then(|| Digest::of_json(&(&self.text, &self.unlearned)))
+    }
 }
 
 /// By task. One that would see no lesson is not in it.
@@ -96,11 +105,15 @@ impl Teaching {
             let parts = [playbook::as_instructions(rules.iter().filter(is_given)), weave(&recalled)].into_iter();
             let parts = parts.chain(self.files.iter().map(|(_, text)| text.clone())).filter(|part| !part.is_empty());
             let text = Vec::from_iter(parts).join("\n");
+            let unlearned = match self.playbook {
+                Some(_) => playbook::without_blocks(&taskset.store, &task.assignment.base.tree.load(&taskset.store)?)?,
+                None => Changes::default(),
+            };
             let lesson = match self.role {
                 Role::Without(_) if rules.iter().all(|rule| is_given(&rule)) => continue,
                 Role::Taught | Role::Control if text.is_empty() => continue,
-                Role::Control => Lesson::default(),
-                _ => Lesson { text, memories: recalled.into_iter().map(|it| it.memory.id).collect() },
+                Role::Control => Lesson { unlearned, ..Lesson::default() },
+                _ => Lesson { text, memories: recalled.into_iter().map(|it| it.memory.id).collect(), unlearned },
             };
             lessons.insert(task.task_id.clone(), lesson);
         }

@@ -83,7 +83,11 @@ impl Inquiry {
         let hypotheses = Arc::from([built_in(), proposed].concat());
         let tallies = tally(plan, &subjects, &hypotheses).await?;
         let findings = Findings::of(&subjects, &tallies, judge(&hypotheses, &subjects, &tallies, Subject::may_suggest));
-        findings.publish(project, &subjects, &tallies).map(|()| findings)
+        // With no sessions, earlier results stay.
+        if !subjects.is_empty() {
+            findings.publish(project, &subjects, &tallies)?;
+        }
+        Ok(findings)
     }
 }
 

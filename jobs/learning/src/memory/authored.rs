@@ -23,7 +23,10 @@ pub(super) fn read_all(folder: &Path) -> Result<Vec<Memory>> {
     let is_shown = |it: &walkdir::DirEntry| it.depth() == 0 || !it.file_name().as_encoded_bytes().starts_with(b".");
     for file in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(is_shown) {
         let path = file?.into_path();
-        if path.is_file() && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md")) {
+        if path.is_file()
+            && path.extension().is_some_and(|it| it.eq_ignore_ascii_case("md"))
+            && !path.ends_with("README.md")
+        {
             let unfit = |error| {
                 anyhow!("cannot use {}: {error:#}\nhint: correct that file; nothing was imported", path.display())
             };

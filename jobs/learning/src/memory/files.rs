@@ -40,7 +40,7 @@ impl Memories {
     }
 
     /// Changes when the memories may have.
-    pub(super) fn state(&self) -> Digest {
+    pub fn state(&self) -> Digest {
         let layout = self.layout();
         let files = [self.items_path(), self.events_path(), change_marker(layout), catalog::exclusions_path(layout)];
         Digest::of_json(&files.map(|path| Stamp::of(&path)))

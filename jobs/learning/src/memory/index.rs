@@ -1,5 +1,6 @@
 //! `index.sqlite`. A memory that needs review is in no table that a search reads.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -14,7 +15,7 @@ use crate::mining::Scope;
 use crate::text::words;
 
 /// One of another version is built again.
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const TOKENIZER: &str = "tokenize = 'porter unicode61'";
 const SCHEMA: &str = "
     CREATE TABLE about (state TEXT, census TEXT, searchable INTEGER, mean_words REAL);
@@ -23,11 +24,9 @@ const SCHEMA: &str = "
     CREATE TABLE links (place INTEGER, other INTEGER, PRIMARY KEY (place, other)) WITHOUT ROWID;
     CREATE TABLE rewarded (place INTEGER, attempt TEXT, PRIMARY KEY (place, attempt)) WITHOUT ROWID;
     -- `repository` is empty for a memory that holds in any.
-    CREATE TABLE standing (
-        repository TEXT, place INTEGER, words INTEGER, is_accepted INTEGER, known_at INTEGER,
-        PRIMARY KEY (repository, place)
-    ) WITHOUT ROWID;
-    CREATE VIRTUAL TABLE terms USING fts5vocab(search, row);
+    CREATE TABLE standing (repository TEXT, is_accepted INTEGER, memories BLOB);
+    -- A table, because FTS5 counts a term's holders by reading them all.
+    CREATE TABLE terms (term TEXT PRIMARY KEY, holders INTEGER) WITHOUT ROWID;
     CREATE VIRTUAL TABLE occurrences USING fts5vocab(search, instance);";
 
 /// BM25's constants, as FTS5 has them.
@@ -42,6 +41,26 @@ pub(super) struct Audience<'a> {
     pub repository: Option<&'a [String]>,
     pub is_accepted_only: bool,
     pub known_before: Option<Timestamp>,
+}
+
+/// What a search needs to know of every memory. These are packed in blobs, as reading a row for each would take longer
+/// than the search.
+struct Standing {
+    place: u32,
+    words: u32,
+    /// In milliseconds. One with no date was never known.
+    known_at: i64,
+}
+
+impl Standing {
+    fn pack(&self) -> [u8; 16] {
+        (u128::from(self.known_at as u64) << 64 | u128::from(self.words) << 32 | u128::from(self.place)).to_le_bytes()
+    }
+
+    fn unpack(bytes: &[u8; 16]) -> Self {
+        let bits = u128::from_le_bytes(*bytes);
+        Self { place: bits as u32, words: (bits >> 32) as u32, known_at: (bits >> 64) as i64 }
+    }
 }
 
 /// The number of words of each memory, by its place. One that a search may not find has 0.
@@ -64,7 +83,7 @@ impl Index {
             "CREATE VIRTUAL TABLE search USING fts5(text, when_to_use, content = '', {TOKENIZER});{SCHEMA}"
         ))?;
         let insert = |sql: &str, values: &[&dyn rusqlite::ToSql]| db.prepare_cached(sql)?.execute(values);
-        let (mut searchable, mut all_words) = (0u32, 0.0);
+        let (mut searchable, mut all_words, mut standings) = (0u32, 0.0, BTreeMap::<_, Vec<u8>>::new());
         for (memory, place) in truth.memories.iter().zip(0u32..) {
             insert("INSERT INTO memories VALUES (?, ?)", params![place, serde_json::to_string(memory)?])?;
             if memory.status == Status::NeedsReview {
@@ -73,12 +92,9 @@ impl Index {
             let length = (words(&memory.text).count() + words(memory.when()).count()).max(1) as u32;
             let repository =
                 if memory.scope == Scope::Repo { memory.origin_repo.as_deref().unwrap_or("?") } else { "" };
-            let (is_accepted, known_at) =
-                (memory.status == Status::Accepted, memory.created_at.map(|at| at.as_millisecond()));
-            insert(
-                "INSERT INTO standing VALUES (?, ?, ?, ?, ?)",
-                params![repository, place, length, is_accepted, known_at],
-            )?;
+            let known_at = memory.created_at.map_or(i64::MAX, |at| at.as_millisecond());
+            let alike = standings.entry((repository, memory.status == Status::Accepted)).or_default();
+            alike.extend(Standing { place, words: length, known_at }.pack());
             insert(
                 "INSERT INTO search (rowid, text, when_to_use) VALUES (?, ?, ?)",
                 params![place, memory.text, memory.when()],
@@ -88,6 +104,9 @@ impl Index {
             }
             (searchable, all_words) = (searchable + 1, all_words + f64::from(length));
         }
+        for ((repository, is_accepted), memories) in standings {
+            insert("INSERT INTO standing VALUES (?, ?, ?)", params![repository, is_accepted, memories])?;
+        }
         for (id, place) in &truth.places {
             insert("INSERT INTO ids VALUES (?, ?)", params![id, *place as u32])?;
         }
@@ -96,7 +115,11 @@ impl Index {
         }
         let (census, mean_words) = (serde_json::to_string(&truth.census())?, all_words / f64::from(searchable.max(1)));
         insert("INSERT INTO about VALUES (?, ?, ?, ?)", params![state.to_string(), census, searchable, mean_words])?;
-        db.execute_batch("INSERT INTO search (search) VALUES ('optimize')")?;
+        db.execute_batch(
+            "INSERT INTO search (search) VALUES ('optimize');
+             CREATE VIRTUAL TABLE temp.vocabulary USING fts5vocab(main, search, row);
+             INSERT INTO terms SELECT term, doc FROM temp.vocabulary",
+        )?;
         Ok(db.commit()?)
     }
 
@@ -172,15 +195,17 @@ impl Index {
         let places: u32 = self.0.query_one("SELECT coalesce(max(place) + 1, 0) FROM memories", [], |row| row.get(0))?;
         let names = audience.repository.map(|names| serde_json::json!([names, &[String::new()]].concat()).to_string());
         let here = if names.is_some() { "repository IN (SELECT value FROM json_each(?1))" } else { "?1 IS NULL" };
-        let mut query = self.0.prepare_cached(&format!(
-            "SELECT place, words FROM standing WHERE {here} AND is_accepted >= ?2 AND (?3 IS NULL OR known_at < ?3)"
-        ))?;
-        let before = audience.known_before.map(|at| at.as_millisecond());
+        let mut query = self.0.prepare(&format!("SELECT memories FROM standing WHERE {here} AND is_accepted >= ?2"))?;
         let (mut rows, mut lengths) =
-            (query.query(params![names, audience.is_accepted_only, before])?, vec![0; places as usize]);
+            (query.query(params![names, audience.is_accepted_only])?, vec![0; places as usize]);
         while let Some(row) = rows.next()? {
-            if let Some(length) = lengths.get_mut(row.get::<_, u32>(0)? as usize) {
-                *length = row.get(1)?;
+            for Standing { place, words, known_at } in
+                row.get_ref(0)?.as_blob()?.as_chunks().0.iter().map(Standing::unpack)
+            {
+                let is_known = audience.known_before.is_none_or(|before| known_at < before.as_millisecond());
+                if is_known && let Some(length) = lengths.get_mut(place as usize) {
+                    *length = words;
+                }
             }
         }
         Ok(Lengths(lengths))
@@ -196,7 +221,7 @@ impl Index {
         let mut terms = Vec::new();
         for term in self.terms_of(text)? {
             let holders =
-                self.0.prepare_cached("SELECT doc FROM terms WHERE term = ?")?.query_one([&term], |row| row.get(0));
+                self.0.prepare_cached("SELECT holders FROM terms WHERE term = ?")?.query_one([&term], |row| row.get(0));
             terms.extend(
                 holders.optional()?.map(|holders: f64| (((total - holders + 0.5) / (holders + 0.5)).ln(), term)),
             );

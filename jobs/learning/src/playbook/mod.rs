@@ -1,7 +1,7 @@
 //! `retro playbook`: rules from friction with the user, kept in the files that agents read.
 //!
 //! [`Learner::propose`] pays for the model's answers and changes nothing. [`Proposal::apply`] then writes the rules'
-//! sources, the playbook, the list of processed sessions and the rule files, in that order, so a kill at any point
+//! sources, the playbook, the rule files and the list of processed sessions, in that order, so a kill at any point
 //! loses no rule and no source.
 
 mod curate;
@@ -16,7 +16,7 @@ mod text;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use futures_util::{StreamExt, stream};
 use retro_archive::Problem;
 use retro_archive::answer::{Adviser, Asker};
@@ -26,9 +26,8 @@ use serde::Serialize;
 
 use self::friction::{Recount, Reflection};
 pub(crate) use self::outputs::rule_file;
-pub use self::outputs::sync;
+pub use self::outputs::without_blocks;
 use self::progress::{Progress, Reading};
-use self::sources::Sources;
 pub use self::sources::{Origin, TracedRule, rules};
 use self::text::Playbook;
 pub use self::text::as_instructions;
@@ -75,11 +74,20 @@ pub struct Update {
     pub failures: Vec<Problem>,
 }
 
+/// Returns the rule files that changed.
+pub fn sync(project: &Project) -> Result<Vec<PathBuf>> {
+    let (_lock, (playbook, sources)) = (project.lock()?, Playbook::load(project)?);
+    if let Some(path) = &project.playbook {
+        ensure!(path.exists(), "there is no file {}\nhint: check --playbook", path.display());
+    }
+    playbook.publish(project, sources)
+}
+
 impl Learner {
     /// It proposes nothing until the sessions have `fewest_rounds` new rounds between them.
     pub async fn propose(&self, plan: &Plan, fewest_rounds: usize) -> Result<Proposal> {
         let project = &self.study.project;
-        let (playbook, sources) = (Playbook::load(project)?, Sources::load(project)?);
+        let (playbook, sources) = Playbook::load(project)?;
         // Before anything is paid for.
         outputs::check(project, &playbook)?;
         let (progress, (sessions, _)) = (Progress::load(project)?, self.study.sessions(plan).await?);
@@ -161,7 +169,7 @@ impl Proposal {
     pub fn apply(self, project: &Project, was_reviewed_whole: bool) -> Result<Update> {
         let Self { changes, mut refused, sessions, reflections, failures } = self;
         let _lock = project.lock()?;
-        let (mut playbook, mut sources) = (Playbook::load(project)?, Sources::load(project)?);
+        let (mut playbook, mut sources) = Playbook::load(project)?;
         let mut applied = Vec::new();
         for change in changes {
             match playbook.make(&change, &project.settings.playbook, &mut sources) {
@@ -170,16 +178,11 @@ impl Proposal {
             }
         }
         applied.extend(playbook.trim(&project.settings.playbook, &mut sources));
-        outputs::check(project, &playbook)?;
-        if !applied.is_empty() {
-            sources.save(project)?;
-            playbook.save(project)?;
-        }
-        let read = sessions.len();
-        if was_reviewed_whole && read > 0 {
+        let (rules, synced) = (playbook.rules().count(), playbook.publish(project, sources)?);
+        let read = if was_reviewed_whole { sessions.len() } else { 0 };
+        if read > 0 {
             Progress::load(project)?.save_with(project, sessions)?;
         }
-        let (rules, synced) = (playbook.rules().count(), outputs::write(project, &playbook)?);
         Ok(Update { sessions: read, reflections, changes: applied, refused, rules, synced, failures })
     }
 }

@@ -4,8 +4,9 @@ use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use retro_agents::sessions::Stamp;
 
-use super::outputs::synced_text;
+use super::outputs::{self, synced_texts};
 use super::sources::Sources;
 use super::{Change, TracedRule};
 use crate::Project;
@@ -64,15 +65,60 @@ impl Playbook {
         project.playbook.clone().unwrap_or_else(|| project.own("playbook.txt"))
     }
 
-    /// A clone may have only the rule file, whose block is then the playbook.
-    pub fn load(project: &Project) -> Result<Self> {
-        let own = project.read(&Self::path(project))?.map(Some).map_or_else(|| synced_text(project), Ok);
-        let as_loaded = own?.unwrap_or_default();
-        Ok(Self { lines: as_loaded.trim_start_matches('\u{feff}').lines().map(String::from).collect(), as_loaded })
+    /// With what people have put in the blocks of the rule files, by hand or by `git pull`. A clone may have only those.
+    pub fn load(project: &Project) -> Result<(Self, Sources)> {
+        let (path, mut sources, blocks) = (Self::path(project), Sources::load(project)?, synced_texts(project)?);
+        let as_loaded = project.read(&path)?.or(blocks.first().cloned()).unwrap_or_default();
+        let mut playbook = Self::of(as_loaded);
+        playbook.rules().for_each(|rule| sources.remember(rule, Stamp::of(&path).map(Stamp::modified)));
+        blocks.into_iter().for_each(|block| playbook.adopt(&Self::of(block), &mut sources));
+        Ok((playbook, sources))
     }
 
-    pub fn save(&self, project: &Project) -> Result<()> {
-        project.write(&Self::path(project), with_line_ends_of(&self.as_loaded, &(self.text() + "\n"))).map(drop)
+    fn of(as_loaded: String) -> Self {
+        Self { lines: as_loaded.trim_start_matches('\u{feff}').lines().map(String::from).collect(), as_loaded }
+    }
+
+    /// Takes the lines of `block` that it never had.
+    fn adopt(&mut self, block: &Self, sources: &mut Sources) {
+        let mut section = LAST_RESORT;
+        for line in block.lines.iter().map(|line| line.trim()).filter(|line| !line.is_empty()) {
+            section = heading(line).unwrap_or(section);
+            if heading(line).is_some()
+                || self.lines.iter().any(|own| own.trim() == line)
+                || !sources.first_sight_of(line)
+            {
+                continue;
+            }
+            let line = match split(line).filter(|(id, _)| self.rule(id).is_some()) {
+                Some((id, text)) => {
+                    format!("[{}] {text}", self.new_id(id.rsplit_once('-').map_or(id, |it| it.0), sources))
+                }
+                None => line.into(),
+            };
+            let below = self.place_of(section) + 1;
+            let gap = self.lines[below..].iter().position(|it| it.trim().is_empty() || heading(it).is_some());
+            self.lines.insert(gap.map_or(self.lines.len(), |gap| below + gap), line);
+        }
+    }
+
+    fn new_id(&self, prefix: &str, sources: &Sources) -> String {
+        let highest = self.rules().filter_map(|rule| number(rule.id)).chain([sources.highest_number()]).max();
+        format!("{prefix}-{:05}", highest.unwrap_or(0) + 1)
+    }
+
+    /// Saves it, and returns the rule files that changed. A kill at any point loses no rule and no source.
+    pub fn publish(&self, project: &Project, mut sources: Sources) -> Result<Vec<PathBuf>> {
+        outputs::check(project, self)?;
+        if self.lines != Self::of(self.as_loaded.clone()).lines {
+            sources.save(project)?;
+            project.write(&Self::path(project), with_line_ends_of(&self.as_loaded, &(self.text() + "\n")))?;
+        }
+        if !self.lines.is_empty() {
+            sources.mark_as_synced(&self.lines);
+            sources.save(project)?;
+        }
+        outputs::write(project, self)
     }
 
     pub fn text(&self) -> String {
@@ -97,12 +143,10 @@ impl Playbook {
         match change {
             Change::Delete { id, .. } => {
                 let rule = find(id)?;
-                sources.remember(rule);
                 self.lines.remove(rule.line);
             }
             Change::Modify { id, content, sources: origins } => {
                 let rule = find(id)?;
-                sources.remember(rule);
                 sources.record(rule.id, content, origins);
                 let (line, text) = (rule.line, format!("[{}] {content}", rule.id));
                 self.lines[line] = text;
@@ -116,8 +160,7 @@ impl Playbook {
                 } else if self.rules().count() >= settings.max_bullets {
                     return Err(format!("playbook.max_bullets leaves no room for: {content}"));
                 }
-                let highest = self.rules().filter_map(|rule| number(rule.id)).chain([sources.highest_number()]).max();
-                let id = format!("{}-{:05}", prefix.as_str().unwrap_or_default(), highest.unwrap_or(0) + 1);
+                let id = self.new_id(prefix.as_str().unwrap_or_default(), sources);
                 sources.record(&id, content, origins);
                 let below = self.place_of(section) + 1;
                 self.lines.insert(below, format!("[{id}] {content}"));

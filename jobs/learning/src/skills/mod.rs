@@ -96,6 +96,7 @@ impl Export {
 
 /// Links are passed over, since one in a stranger's repository may lead to any file.
 fn read_folder(folder: &Path) -> Result<Skills> {
+    anyhow::ensure!(folder.is_dir(), "{} is not a folder\nhint: name a folder of skills", folder.display());
     let mut gathered = Gathered::default();
     for entry in WalkDir::new(folder).into_iter().filter_entry(|entry| entry.file_name() != ".git") {
         let entry = entry.map_err(|error| cannot("read", folder, error.into()))?;

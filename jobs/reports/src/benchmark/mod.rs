@@ -1,5 +1,6 @@
 //! An evaluation's results as documents.
 
+mod funnel;
 mod junit;
 mod page;
 mod summary;
@@ -8,8 +9,10 @@ use anyhow::Result;
 use retro_benchmark::Results;
 
 use crate::templates;
+pub use funnel::Funnel;
 pub use junit::junit;
 pub use page::html;
+pub(crate) use page::{Page, abridged};
 pub use summary::{Summary, outcome};
 
 /// A forge takes a comment of 65,536 characters at most.

@@ -9,6 +9,7 @@ mod graph;
 mod log;
 mod narrate;
 mod narrative;
+mod timeline;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -26,6 +27,7 @@ pub use self::graph::Graph;
 pub use self::log::line;
 pub use self::narrate::Narrator;
 pub use self::narrative::{Narrative, Smoothness};
+pub use self::timeline::Timeline;
 
 /// The stage of a narration. It is no part of the run that it tells of.
 pub const RETRO_STAGE: &str = "retro";

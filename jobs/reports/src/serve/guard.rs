@@ -8,6 +8,8 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use retro_store::Digest;
 
 use super::{Problem, Site};
@@ -17,6 +19,8 @@ pub(super) async fn admit(State(site): State<Arc<Site>>, request: Request, next:
     let mut response = next.run(request).await;
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-store"));
+    // Or another site's page could load the data, which comes as scripts.
+    response.headers_mut().insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
     Ok(response)
 }
 
@@ -30,7 +34,12 @@ fn check(site: &Site, request: &Request) -> Result<(), Problem> {
         return Err(Problem(StatusCode::FORBIDDEN, "requests from other origins are refused".into()));
     }
     let given = text(header::AUTHORIZATION).and_then(|value| value.split_once(' '));
-    let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, token)| Digest::of(token));
+    let given = given.and_then(|(scheme, secret)| match &*scheme.to_lowercase() {
+        "bearer" => Some(Digest::of(secret)),
+        // A browser sends it as the password.
+        "basic" => Some(Digest::of(String::from_utf8(BASE64_STANDARD.decode(secret).ok()?).ok()?.split_once(':')?.1)),
+        _ => None,
+    });
     if site.token.is_some() && given != site.token {
         return Err(Problem(StatusCode::UNAUTHORIZED, "send the token as `Authorization: Bearer TOKEN`".into()));
     }

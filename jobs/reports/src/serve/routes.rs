@@ -43,7 +43,7 @@ pub(super) fn all() -> Router<Arc<Site>> {
         .route("/api/v1/runs/{id}/events", get(events))
         .route("/api/v1/runs/{id}/retro", get(retro))
         .method_not_allowed_fallback(async || Problem(StatusCode::METHOD_NOT_ALLOWED, "use GET".into()))
-        .fallback(async || Problem(StatusCode::NOT_FOUND, "the routes are /api/v1/runs and /api/v1/retros".into()))
+        .fallback(get(super::pages::get))
 }
 
 async fn runs(State(site): Shared, filter: Result<Query<Filter>, QueryRejection>) -> Answer {

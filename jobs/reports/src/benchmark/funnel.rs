@@ -1,13 +1,12 @@
 use std::collections::HashSet;
-use std::fmt;
 
 use retro_benchmark::{Build, Selection};
-use retro_reports::Table;
-use retro_reports::figures::shortened;
 use retro_tasksets::mining::{Rejected, Source};
 use retro_tasksets::{Code, count, tally};
+use serde::Serialize;
 
-use crate::output::table;
+use crate::Table;
+use crate::figures::shortened;
 
 /// How many sources each gate turned away.
 pub struct Funnel<'a> {
@@ -73,13 +72,37 @@ fn noun<'a>(rejections: &'a [Rejected], kept: impl Iterator<Item = &'a str>) -> 
     if ids.peek().is_some() && ids.all(|id| id.starts_with("commit__")) { "commit" } else { "source" }
 }
 
-impl fmt::Display for Funnel<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut rows = vec![[(self.rejections.len() + self.kept).to_string(), "looked at".into(), String::new()]];
-        for (code, commits) in tally(self.rejections.iter().map(|it| it.why.code)) {
-            rows.push([format!("-{commits}"), code.explanation().0.into(), code.name()]);
-        }
-        rows.push([self.kept.to_string(), self.kept_as.clone(), self.labels.clone()]);
-        f.write_str(&table(&Table::new([&format!(">{}S", self.noun.to_uppercase()), "", "CODE"], rows)))
+#[derive(Serialize)]
+pub struct Step {
+    pub number: usize,
+    pub label: String,
+    /// Of a gate.
+    pub code: Option<String>,
+}
+
+impl Funnel<'_> {
+    /// How many were looked at, how many each gate turned away, and how many were kept.
+    pub fn steps(&self) -> Vec<Step> {
+        let gate = |(code, number): (Code, usize)| Step {
+            number,
+            label: code.explanation().0.into(),
+            code: Some(code.name()),
+        };
+        let end = |number, label: &str| [Step { number, label: label.into(), code: None }];
+        let gates = tally(self.rejections.iter().map(|it| it.why.code)).into_iter().map(gate);
+        end(self.rejections.len() + self.kept, "looked at")
+            .into_iter()
+            .chain(gates)
+            .chain(end(self.kept, &self.kept_as))
+            .collect()
+    }
+
+    pub fn table(&self) -> Table {
+        let row = |Step { number, label, code }| {
+            [format!("{}{number}", code.as_ref().map_or("", |_| "-")), label, code.unwrap_or_default()]
+        };
+        let mut rows = Vec::from_iter(self.steps().into_iter().map(row));
+        rows.last_mut().into_iter().for_each(|kept| kept[2] = self.labels.clone());
+        Table::new([&format!(">{}S", self.noun.to_uppercase()), "", "CODE"], rows)
     }
 }
