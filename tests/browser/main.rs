@@ -22,13 +22,17 @@ fn built(world: &World) -> impl Fn(&str) -> String + use<> {
     move |page| format!("file://{}/{page}", site.display())
 }
 
-/// Generated sessions, a playbook, memories, hypotheses, and three evaluations.
+/// Generated sessions, a playbook, memories, hypotheses, and two evaluations.
 fn full_archive() -> World {
     let world = World::with_tasks(6);
     let corpus = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/benchmarks/corpus.py");
     succeed(world.command("python3").args(["-B", corpus, "home", "--sessions", "300", "--mean-kb", "100"]));
     world.write(CONFIG, "disabled_rules = ['builtin.temp-dir']\n");
-    chat("own", world.path("calc").to_str().unwrap(), "Add a parser").save(&world);
+    Log::claude("own")
+        .in_folder(world.path("calc").to_str().unwrap())
+        .on("2026-09-01")
+        .user("Add a parser")
+        .save(&world);
     world
         .write("calc/.retro/playbook.txt", "## CODING_PATTERNS\n[coding-00001] Create the file that the task names.\n");
     File::open(world.path("calc/.retro/playbook.txt")).unwrap().set_modified(UNIX_EPOCH).unwrap();
@@ -120,12 +124,15 @@ fn every_page_of_a_full_archive_works_and_has_the_figures_of_the_command_line() 
     assert_has(&browser.text("#count"), &summary(&view["agents"][1]));
     browser.fill("agent", "claude-code");
     assert_has(&browser.text("#count"), &summary(&view["agents"][0]));
-    browser.fill("search", "ledger");
+    let project = text(&view["projects"][0]["id"]);
+    browser.fill("project", project);
     let (address, found) =
-        (browser.eval("location.href"), ids(&world, "--agent claude-code --search ledger --included --limit 0"));
+        (browser.eval("location.href"), ids(&world, &format!("--agent claude-code --project {project} --limit 0")));
     browser.open(&url("index.html"));
     browser.open(text(&address));
     assert_eq!(browser.text("#count b"), found.len().to_string());
+    browser.fill("search", &found[0].to_uppercase());
+    assert_eq!(browser.text("#count b"), "1");
 
     browser.follow("td a");
     browser.follow("td a[href*='event=']");

@@ -67,8 +67,12 @@ fn the_playbook_and_memories_are_measured_and_know_no_answer() {
         };
         let prompts = list(&report["tasks"])[..5].iter().map(|task| world.read(prompt(task)));
         assert_eq!(
-            Vec::from_iter(prompts.map(|it| (it.contains("SPOILER"), it.contains("too late")))),
-            [true, true, false, false, false].map(|it| (it, false))
+            Vec::from_iter(prompts.map(|it| (
+                it.contains("mind the gap"),
+                it.contains("SPOILER"),
+                it.contains("too late")
+            ))),
+            [true, true, false, false, false].map(|it| (true, it, false))
         );
     }
     assert_eq!(world.run(&format!("{pupil} --with-memory")).ok().finished_jobs(), [""; 0]);

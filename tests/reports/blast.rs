@@ -105,3 +105,29 @@ fn sessions_have_a_risk_and_another_language_is_never_safe() {
     assert_eq!(each(&radius(&world, "")["dependents"], "path"), json!(["a.py"]));
     world.retro("blast-radius --dir calc nothing.py").fails("nothing.py is not in", "--dir");
 }
+
+#[test]
+fn rust_macros_renamed_crates_and_traits_of_a_prelude() {
+    let world = World::empty();
+    let files = [
+        ("Cargo.toml", "[package]\nname = 'app'"),
+        (
+            "src/lib.rs",
+            "#[macro_use]\nmod macros;\nmod shout;\nmod plain;\npub extern crate base as core2;\npub mod prelude { pub use crate::shout::Shout; }",
+        ),
+        ("src/macros.rs", "macro_rules! twice { () => {} }"),
+        ("src/shout.rs", "pub trait Shout { fn shout(&self) { assert!(twice!()) } }"),
+        ("src/plain.rs", "fn run() { String::twice() }"),
+        ("tests/it.rs", "use app::prelude::*;\nfn run() { 1.shout(); app::core2::help() }"),
+        ("base/Cargo.toml", "[package]\nname = 'base'"),
+        ("base/src/lib.rs", "pub fn help() {}"),
+    ];
+    world.commit("Start", &files);
+    let edges = [
+        ["src/lib.rs", "src/shout.rs"],
+        ["src/shout.rs", "src/macros.rs"],
+        ["tests/it.rs", "base/src/lib.rs"],
+        ["tests/it.rs", "src/shout.rs"],
+    ];
+    assert_eq!(radius(&world, "--edges")["edges"], json!(edges));
+}

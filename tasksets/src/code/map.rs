@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::folder_of;
 use super::outline::{Item, Role};
 use super::resolve::{Index, Resolver, Target, Trail};
-use super::{Outline, javascript, python};
+use super::{Outline, javascript, python, rust};
 use crate::mining::is_test;
 use crate::package::file_name;
 use crate::package::join;
@@ -280,9 +280,16 @@ impl Needs {
             Some("!") => !is_member && (path.contains(':') || resolver.crate_root(file) == resolver.crate_root(place)),
             _ if !is_member || is_test_file(index.path(file)) && !is_test_file(index.path(place)) => false,
             _ if index.language(place).runs_imports && index.files[file].1.items[item].1 == Role::Other => false,
-            _ => {
+            owner => {
                 let is_near = [index.package_of(place)].iter().chain(packages).any(|package| package.contains(&file));
-                file == place || is_near || self.files.get(&file) == Some(&Link::Uses)
+                // As a trait is that a prelude brings in.
+                let is_in_scope = |owner| {
+                    resolver.mention(place, None, owner, &mut Trail::default()).is_some_and(|it| it.file() == file)
+                };
+                file == place
+                    || is_near
+                    || self.files.get(&file) == Some(&Link::Uses)
+                    || index.language(place).is(&rust::LANGUAGE) && owner.is_some_and(is_in_scope)
             }
         };
         let all = resolver.members.get(name).map_or(&[][..], |all| all);

@@ -43,6 +43,10 @@ fn imports(parsed: &Parsed, node: Node) -> Option<Vec<Import>> {
                 .fold(name.to_owned(), |path, it| format!("{it}/{path}"));
             imports.push(Import::new(name, given.unwrap_or(&nested), ""));
         }
+        "extern_crate_declaration" => {
+            let name = field(parsed, node, "name")?;
+            imports.push(Import::new(field(parsed, node, "alias").unwrap_or(name), "", name));
+        }
         "use_declaration" => {
             let mut pending = vec![(String::new(), node.child_by_field_name("argument")?)];
             while let Some((prefix, tree)) = pending.pop() {
@@ -85,7 +89,9 @@ fn definition(parsed: &Parsed, node: Node) -> Option<Definition> {
             Some(Definition::Function { owner: None, name: name()?, is_test })
         }
         // A macro is found by its name anywhere in its crate.
-        "macro_definition" => Some(Definition::Function { owner: Some("!".into()), name: name()?, is_test: false }),
+        "macro_definition" => {
+            Some(Definition::Function { owner: Some("!".into()), name: name()? + "!", is_test: false })
+        }
         "struct_item" | "enum_item" | "union_item" | "trait_item" => name().map(Definition::Type),
         "impl_item" => Some(Definition::Members(type_name(field(parsed, node, "type")?))),
         "const_item" | "static_item" | "type_item" | "field_declaration" => name().map(Definition::Value),

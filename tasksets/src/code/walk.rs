@@ -102,7 +102,8 @@ impl Walker<'_> {
         }
         loop {
             let node = cursor.node();
-            if node.is_named() {
+            let is_own_name = parent == "function_item" && cursor.field_name() == Some("name");
+            if node.is_named() && !is_own_name {
                 let names_local =
                     place.is_in_body && matches!(node.kind(), "identifier" | "expression_list" | "pattern_list");
                 if names_local && binds(parent, cursor.field_name()) {
@@ -127,6 +128,9 @@ impl Walker<'_> {
             }
             "comment" | "line_comment" | "block_comment" | "attribute_item" | "string_content" | "lifetime" => return,
             "token_tree" => self.tokens(parsed, node, place),
+            "macro_invocation" => {
+                self.mention(&format!("{}!", field(parsed, node, "macro").unwrap_or_default()), place)
+            }
             "attribute"
             | "member_expression"
             | "selector_expression"
@@ -222,7 +226,7 @@ impl Walker<'_> {
                 path += text.trim_start_matches('$');
                 continue;
             }
-            self.mention(&path, place);
+            self.mention(&if text == "!" { path + text } else { path }, place);
             path = if is_name || text == "." { text.trim_start_matches('$').into() } else { String::new() };
             if token.kind() == "token_tree" && place.depth < DEEPEST {
                 self.tokens(parsed, token, Place { depth: place.depth + 1, ..place });
