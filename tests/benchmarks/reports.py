@@ -24,6 +24,8 @@ SCRIPT = """
 const states = ["agent=codex", "search=fix", "search=the+re&sort=cost", "from=2026-08-01", "sort=turns"];
 drawing.then(async () => {
   const times = [];
+  // Chromium is still starting.
+  await new Promise(resolve => setTimeout(resolve, 3000));
   for (const state of states) {
     history.replaceState(null, "", `#${state}`);
     draw();
